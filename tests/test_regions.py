@@ -170,3 +170,35 @@ def test_names_come_from_the_files_themselves(tmp_path):
         regions, _ = read_regions(tmp_path / name, SCAN)
         assert_are_the_labels(regions)
         assert [region.name for region in regions] == ["a", "b"]
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("gtmseg.mgz", np.int32), ("gtmseg.MGH", np.float32)])
+def test_freesurfer_labels_and_their_colour_table(tmp_path, name, dtype):
+    conformed = nibabel.Nifti1Image(LABELS, AFFINE).as_reoriented([[0, -1], [2, 1], [1, -1]])
+    nibabel.MGHImage(conformed.get_fdata().astype(dtype), conformed.affine).to_filename(tmp_path / name)
+    (tmp_path / "gtmseg.ctab").write_text("# No. Name\n  1  Left-Putamen 236 13 176 0 2\n  4  Pons 0 0 0 0\n")
+    regions, notes = read_regions(tmp_path / name, SCAN)
+    assert_are_the_labels(regions)
+    assert [region.name for region in regions] == ["Left-Putamen", "Pons"] and not notes
+
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:150])
+    with pytest.raises(PetjointError, match="export it again"):
+        read_regions(tmp_path / name, SCAN)
+
+
+def test_a_mask_that_lost_its_header_is_refused_unless_the_scan_has_none_either(tmp_path):
+    for name, data in (("mask.hdr", LABELS), ("pet.hdr", SCAN.data)):
+        nibabel.save(nibabel.AnalyzeImage(data, AFFINE), tmp_path / name)
+    around_origin = replace(SCAN, affine=from_matvec(AFFINE[:3, :3], [-20, -20, -10]))
+    for mask in (tmp_path / "mask.hdr", save(tmp_path / "mask.nii", affine=np.eye(4))):
+        with pytest.raises(PetjointError, match="states no position"):
+            read_regions(mask, around_origin)
+    assert_are_the_labels(read_regions(tmp_path / "mask.hdr", petjoint.read(tmp_path / "pet.hdr"))[0])
+
+
+def test_an_empty_mask_in_a_folder_keeps_its_row_and_number(tmp_path):
+    for name, label in (("aorta", 1), ("gallbladder", 2), ("liver", 4)):
+        save(tmp_path / f"{name}.nii.gz", (label == LABELS).astype(np.uint8))
+    regions, notes = read_regions(tmp_path, SCAN)
+    assert [(region.label, region.name) for region in regions[1:]] == [(2, "gallbladder"), (3, "liver")]
+    assert notes == ("Empty in the region file: gallbladder.",)

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from petjoint.io.region_freesurfer import colour_table_names
 from petjoint.io.user_tables import read_rows
 from petjoint.model.errors import PetjointError
 
@@ -19,6 +20,8 @@ def read_names(path: Path) -> dict[int, str]:
     """From a table beside the image or above it in a BIDS tree, or else from the image's own header."""
     if table := _find_table(path):
         return _table_names(table)
+    if (table := path.with_name(f"{stem_of(path)}.ctab")).is_file():
+        return colour_table_names(table)
     if stem_of(path).endswith("_probseg"):
         return _probability_names(path)
     if path.suffix.lower() in (".nrrd", ".nhdr"):

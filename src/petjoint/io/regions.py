@@ -4,13 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from petjoint.io.dicom.files import is_dicom
 from petjoint.io.formats import has_image_ending, read_image_file
+from petjoint.io.nifti import NO_POSITION
+from petjoint.io.region_freesurfer import is_mgh, read_mgh
 from petjoint.io.region_maps import map_drawings
 from petjoint.io.region_names import read_names, stem_of
 from petjoint.io.region_placement import Drawing, Regions, place_regions
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
+from petjoint.model.region import no_voxels
 
 _HEADER_OF = {".img": ".hdr", ".v": ".hv"}
 
@@ -28,11 +33,24 @@ def read_regions(path: str | Path, grid: Image) -> Regions:
 
 def regions_of(image: Image, grid: Image, names: Mapping[int, str] | None = None) -> Regions:
     """Like `read_regions`, for a label map or probability map held in memory."""
-    return place_regions(map_drawings(image, names or {}, _frame_count(grid)), grid)
+    return place_regions(_image_drawings(image, grid, names or {}), grid)
 
 
-def _frame_count(grid: Image) -> int:
-    return grid.data.shape[3] if grid.is_dynamic else 1
+def _image_drawings(image: Image, grid: Image, names: Mapping[int, str]) -> Iterable[Drawing]:
+    if _lost_position(image, grid) and not image.canonical(copy=False).same_grid(grid.canonical(copy=False)):
+        raise PetjointError(
+            "The region image states no position, so it is unclear where it lies on the scan, and which way "
+            "round. Save it as NIfTI with the affine of the image that it was drawn on."
+        )
+    return map_drawings(image, names, grid.data.shape[3] if grid.is_dynamic else 1)
+
+
+def _lost_position(image: Image, grid: Image) -> bool:
+    """Analyze files have none, and scripts often save a mask of the scan with an identity affine."""
+    is_identity = np.array_equal(np.abs(image.affine), np.eye(4))
+    return (NO_POSITION in image.notes and NO_POSITION not in grid.notes) or (
+        is_identity and sorted(image.data.shape[:3]) == sorted(grid.data.shape[:3])
+    )
 
 
 def _file_drawings(path: Path, grid: Image) -> Iterable[Drawing]:
@@ -40,7 +58,7 @@ def _file_drawings(path: Path, grid: Image) -> Iterable[Drawing]:
         from petjoint.io.region_dicom import dicom_drawings
 
         return dicom_drawings(path, grid)
-    return map_drawings(read_image_file(path), read_names(path), _frame_count(grid))
+    return _image_drawings(read_mgh(path) if is_mgh(path) else read_image_file(path), grid, read_names(path))
 
 
 def _folder_drawings(folder: Path, grid: Image) -> Iterator[Drawing]:
@@ -60,7 +78,8 @@ def _folder_drawings(folder: Path, grid: Image) -> Iterator[Drawing]:
         return
     label = 0
     for path in files:
-        drawings = list(_file_drawings(path, grid))
+        # An empty mask keeps its number, so that the others have the same ones in every patient.
+        drawings = list(_file_drawings(path, grid)) or [Drawing(1, "", no_voxels(), grid.affine, (1, 1, 1))]
         for drawing in drawings:
             label += 1
             name = stem_of(path) if len(drawings) == 1 else f"{stem_of(path)} {drawing.label}"
@@ -72,4 +91,4 @@ def _is_region_file(path: Path) -> bool:
         from petjoint.io.region_dicom import holds_regions
 
         return holds_regions(path)
-    return has_image_ending(path)
+    return has_image_ending(path) or is_mgh(path)
