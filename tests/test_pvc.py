@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import petjoint
 from petjoint import Image, PetjointError
+from petjoint.io.regions import regions_of
 from petjoint.model.image import FrameTimes
 from petjoint.steps.pvc import corrector
 
@@ -133,6 +134,16 @@ def test_mg_takes_several_grey_labels_as_one_tissue():
 
     np.testing.assert_allclose(corrected.data, 8 * (LABELS == 1), atol=1e-3)
     np.testing.assert_allclose(means(corrected), [*UPTAKES, 8], rtol=1e-3)
+
+
+def test_mg_finds_grey_matter_by_its_name_and_does_not_take_any_lowest_label_for_it():
+    scan, labels = Image(SCAN, AFFINE), np.choose(LABELS, [0, 42, 2, 10, 24])
+    named = regions_of(Image(labels, AFFINE), scan, {2: "WM", 42: "Gray Matter"})[0]
+    corrected = petjoint.pvc(scan, named, method="mg", fwhm_mm=FWHM_MM)
+
+    np.testing.assert_allclose(corrected.data, 8 * (LABELS == 1), atol=1e-3)
+    with pytest.raises(PetjointError, match="--grey, out of regions 2, 10, 24, 42"):
+        correct("mg", regions=labels)
 
 
 def test_van_cittert_stops_when_its_update_is_small():

@@ -32,7 +32,7 @@ class PvcSettings:
     allow_negative
         Let vc give values below 0.
     grey
-        For mg, the labels of grey matter, such as 3,42,1000-2035. By default, the first region.
+        For mg, the labels of grey matter, such as 3,42,1000-2035. By default, the region named GM, or 1.
     """
 
     method: str

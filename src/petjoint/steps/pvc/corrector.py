@@ -1,5 +1,6 @@
 """One method, set up for one set of regions, so that each frame costs only its own work."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from petjoint.steps.pvc.pieces import islands
 
 # A mean this little below 0, as a share of the largest, is rounding.
 _NEGLIGIBLE = 1e-4
+_GREY_NAME = r"(?i)gm|gr[ae]y[ _-]?matter"
 
 
 def deconvolve(
@@ -53,7 +55,7 @@ class Corrector:
             self._true_means = TrueMeans(partition, sigma_vox, labbe=settings.labbe)
             self._notes += self._true_means.notes
         # The regions that the corrected image holds.
-        self._shown = self._grey(regions[0]) if settings.regional == "mg" else np.ones(len(partition), bool)
+        self._shown = self._grey() if settings.regional == "mg" else np.ones(len(partition), bool)
 
     @property
     def notes(self) -> list[str]:
@@ -130,17 +132,26 @@ class Corrector:
     def _gain(self) -> np.ndarray:
         return voxelwise.edge_gain(self._compartments, self.partition.shape)
 
-    def _grey(self, first: Region) -> np.ndarray:
+    def _grey(self) -> np.ndarray:
+        regions = self.partition.regions
         ranges = self._settings.grey_ranges()
         if not ranges:
-            ranges = [(first.label, first.label)]
-            self._notes.append(f"Grey matter was taken to be {name_regions([first])}. --grey names others.")
-        labels = np.array([region.label for region in self.partition.regions])
+            named = [region for region in regions if re.fullmatch(_GREY_NAME, region.name)]
+            # PETPVC's masks have it first. FreeSurfer's lowest label, 2, is white matter.
+            grey = named or [region for region in regions if region.label == 1]
+            if not grey:
+                raise PetjointError(
+                    "The method mg needs to know the grey matter. Give its labels with --grey, out of "
+                    f"{name_regions(regions)}."
+                )
+            ranges = [(region.label, region.label) for region in grey]
+            self._notes.append(f"Grey matter was taken to be {name_regions(grey)}. --grey names others.")
+        labels = np.array([region.label for region in regions])
         runs = [(low <= labels) & (labels <= high) for low, high in ranges]
         for (low, high), run in zip(ranges, runs, strict=True):
             if not run.any():
                 raise PetjointError(
                     f"No voxel of the scan has the label {low if low == high else f'{low}-{high}'}. Give "
-                    f"grey matter with --grey, out of {name_regions(self.partition.regions)}."
+                    f"grey matter with --grey, out of {name_regions(regions)}."
                 )
         return np.any(runs, axis=0)
