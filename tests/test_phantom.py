@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import petjoint
+from petjoint.io.suv import NO_SUV
 from petjoint.phantoms.image_quality import disc_means
 from petjoint.phantoms.nema import NemaBody
 from petjoint.phantoms.resolution import measure_resolution
@@ -93,6 +94,28 @@ def test_earl_misses_are_named(result):
     misses = with_recoveries((1.06, 1.02, 1.0, 0.9, 0.7, 0.5), (0.86, 0.8, 0.7, 0.6, 0.5, 0.45))
     assert misses["EARL 1"] == ["mean of 10 mm"]
     assert len(misses["EARL 2"]) == 8
+
+
+@pytest.mark.parametrize("ratio", [4, 10])
+def test_earl_is_applied_only_to_its_own_fill(result, ratio, tmp_path):
+    filled = replace(result, ratio=ratio)
+    filled.save(tmp_path)
+    assert (filled.outside_earl is not None) == (ratio == 10)
+    assert ("EARL 1" in (tmp_path / "report.html").read_text(encoding="utf-8")) == (ratio == 10)
+
+
+@pytest.mark.parametrize(
+    ("fill", "cause"), [({"activity": 0.008}, "--units"), ({"ratio": 3}, "Check the fill")]
+)
+def test_a_fill_in_another_unit_or_of_another_scan_is_refused(made, fill, cause):
+    with pytest.raises(petjoint.PetjointError, match=f"hold about [78].*{cause}"):
+        petjoint.phantom(made.scan, **fill)
+
+
+def test_a_phantom_is_not_asked_for_a_body_weight(made):
+    notes = (f"{NO_SUV}: PatientWeight (0010,1030) is absent.", "Another note.")
+    warnings = petjoint.phantom(replace(made.scan, notes=notes), ratio=8).warnings
+    assert notes[0] not in warnings and notes[1] in warnings
 
 
 def test_axis_order_and_scale_do_not_matter_and_recovery_waits_for_the_fill(made, result):

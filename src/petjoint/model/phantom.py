@@ -24,6 +24,7 @@ EARL_BANDS: Mapping[str, Mapping[str, Mapping[float, Band]]] = {
     standard: {measure: dict(zip(_DIAMETERS_MM, bands, strict=True)) for measure, bands in measures.items()}
     for standard, measures in _LIMITS.items()
 }
+_EARL_RATIOS = (8.0, 12.0)
 MEASURES = ("max", "mean", "peak")
 
 
@@ -112,9 +113,14 @@ class PhantomAnalysis:
     warnings: tuple[str, ...]
 
     @property
+    def has_earl_fill(self) -> bool:
+        """EARL's bands are for 10:1. At a lower ratio more spills in, and the same scanner recovers more."""
+        return self.ratio is not None and _EARL_RATIOS[0] <= self.ratio <= _EARL_RATIOS[1]
+
+    @property
     def outside_earl(self) -> dict[str, list[str]] | None:
-        """For each standard, the recoveries that miss its bands. It takes the fill, and six hot spheres."""
-        if any(sphere.recovery_max is None for sphere in self.spheres):
+        """For each standard, the recoveries that miss its bands. It takes that fill and six hot spheres."""
+        if not self.has_earl_fill or any(sphere.recovery_max is None for sphere in self.spheres):
             return None
         return {
             standard: [

@@ -8,10 +8,12 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from petjoint.metrics.uptake import Uptake, uptake_in
+from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.phantom import PhantomAnalysis, Sphere
 from petjoint.model.solution import Lesion, Solution
+from petjoint.model.wording import applicable
 from petjoint.phantoms.image_quality import MOST_TILT_DEG, Layout
 from petjoint.phantoms.resolution import Resolution
 from petjoint.phantoms.sphere_fit import SphereFit, ball
@@ -20,7 +22,8 @@ _SEARCH_MARGIN_MM = 4.0
 # A background under this share of the spheres' uptake was not filled.
 _LEAST_BACKGROUND = 0.01
 _RATIO_TOLERANCE = 0.15
-_EARL_RATIOS = (8.0, 12.0)
+# No reconstruction is off by this factor, so a fill that is has a wrong unit or belongs to another scan.
+_MOST_FILL_FACTOR = 2.0
 
 
 def lesion_at(table: tuple[Lesion, ...], centre_mm: Any, radius_mm: float) -> Lesion | None:
@@ -44,6 +47,8 @@ def analyse(
     is_filled = background > _LEAST_BACKGROUND * fitted_uptake
     layout = Layout.find(scan, ring, fits, background) if is_filled else None
     background = layout.background(scan) if layout else background
+    fitted_ratio = fitted_uptake / background if is_filled else None
+    _check_fill(ratio, fitted_ratio, true_uptake, fitted_uptake, scan.unit)
     if is_filled:
         true_uptake = true_uptake or (ratio and ratio * background)
         ratio = ratio or (true_uptake and true_uptake / background)
@@ -52,7 +57,7 @@ def analyse(
     table = _Table(images, run.table, layout, background, ratio, true_uptake)
     points, residuals = layout.lung_residuals(scan, ring) if layout else (np.empty((0, 3)), np.empty(0))
     rois_mm = _in_ras(scan, layout.centres_mm).tolist() if layout else []
-    fitted_ratio = fitted_uptake / background if is_filled else None
+    recovery = fitted_uptake / true_uptake if true_uptake else 1
     lung_percent = 100 * float(residuals.mean()) if residuals.size else None
     cautions = {
         "Recovery needs the true fill. Give the sphere-to-background ratio with --ratio, or the spheres' "
@@ -64,15 +69,9 @@ def analyse(
         "The 10 mm sphere was not seen, and has no figures.": fills[-1] == "not seen",
         "The centre holds over half the background's uptake. Check that the lung insert was in place, and "
         "that scatter was corrected.": (lung_percent or 0) > 50,
+        f"The large spheres fit an uptake {recovery:.2f} times the one given. Check the fill. A "
+        "reconstruction with PSF modelling also reads high.": abs(recovery - 1) > _RATIO_TOLERANCE,
     }
-    warnings = [text for text, applies in cautions.items() if applies]
-    if true_uptake and abs(fitted_uptake / true_uptake - 1) > _RATIO_TOLERANCE:
-        warnings.append(
-            f"The large spheres fit an uptake {fitted_uptake / true_uptake:.2f} times the one given. "
-            "Check the fill and its unit. A reconstruction with PSF modelling also reads high."
-        )
-    if ratio and not _EARL_RATIOS[0] <= ratio <= _EARL_RATIOS[1]:
-        warnings.append(f"EARL's bands are meant for a fill of 10:1, and this one is {ratio:.3g}:1.")
     return PhantomAnalysis(
         psf=resolution.psf,
         fwhm_sd_mm=resolution.fwhm_sd_mm,
@@ -88,8 +87,26 @@ def analyse(
             zip(_in_ras(scan, points)[:, 2].tolist(), (100 * residuals).tolist(), strict=True)
         ),
         run=run,
-        warnings=(*run.warnings, *warnings),
+        warnings=(*run.warnings, *applicable(cautions)),
     )
+
+
+def _check_fill(
+    ratio: float | None, fitted_ratio: float | None, uptake: float | None, fitted_uptake: float, unit: str
+) -> None:
+    def is_far(given: float, fitted: float) -> bool:
+        return max(given / fitted, fitted / given) > _MOST_FILL_FACTOR
+
+    if ratio and fitted_ratio and is_far(ratio, fitted_ratio):
+        raise PetjointError(
+            f"The spheres hold about {fitted_ratio:.3g} times the background, and the given ratio is "
+            f"{ratio:g}. Check the fill, or leave out --ratio to get the resolution alone."
+        )
+    if uptake and is_far(uptake, fitted_uptake):
+        raise PetjointError(
+            f"The spheres hold about {fitted_uptake:.5g} (unit: {unit}), and the given activity is "
+            f"{uptake:g}. Give it in the scan's unit, which --units sets, and decayed to the scan's time."
+        )
 
 
 def _in_ras(scan: Image, points_mm: np.ndarray) -> np.ndarray:

@@ -70,9 +70,9 @@ def _checked_ring(fits: list[SphereFit], fills: list[str]) -> Ring:
         raise not_the_phantom("the hot spots are not evenly spaced on a ring of the right size")
     hot = [fit for fit, fill in zip(fits[:5], fills, strict=False) if fill == "hot"]
     excesses = np.array([fit.excess for fit in hot])
-    if max(abs(fit.size_error_mm) for fit in hot[:2]) > _MOST_SIZE_ERROR_MM or np.abs(
-        np.log(excesses / np.median(excesses))
-    ).max() > np.log(_MOST_FILL_FACTOR):
+    size_error_mm = max(abs(fit.size_error_mm) for fit in hot[:2])
+    fill_factor = np.exp(np.abs(np.log(excesses / np.median(excesses))).max())
+    if size_error_mm > _MOST_SIZE_ERROR_MM or fill_factor > _MOST_FILL_FACTOR:
         raise not_the_phantom("the spheres on the ring have other sizes, or unequal fills")
     return ring
 

@@ -40,7 +40,7 @@ class Ring:
 
     @classmethod
     def through(cls, points_mm: np.ndarray) -> "Ring":
-        """The one whose circle best fits three points or more, with a corner towards the first."""
+        """The one whose circle best fits three points or more, turned so that its corners are near them."""
         middle = points_mm.mean(axis=0)
         plane = np.linalg.svd(points_mm - middle)[2][:2]
         flat = (points_mm - middle) @ plane.T

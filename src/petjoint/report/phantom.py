@@ -72,7 +72,7 @@ def _recovery_plot(analysis: PhantomAnalysis, measure: str) -> Plot:
     bands = [
         Series(standard, f"band earl{number}", spans=[(x, *band) for x, band in measures[measure].items()])
         for number, (standard, measures) in enumerate(EARL_BANDS.items(), 1)
-        if measure in measures
+        if measure in measures and analysis.has_earl_fill
     ]
     return Plot(f"Recovery of the {measure}", _DIAMETER, [*bands, *series], level=1)
 
