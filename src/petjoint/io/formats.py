@@ -63,6 +63,8 @@ def _read(path: Path) -> tuple[Image, str | bytes | None]:
     for ending in filter(None, (_INTERFILE_HEADERS.get(path.suffix), path.suffix + ".hdr")):
         if (header := path.with_suffix(ending)).is_file() and is_interfile(_start(header)):
             return read_interfile(header), None
+    if name.endswith(".img.hdr") or (path.with_name(f"{path.name}.hdr").is_file() and name.endswith(".img")):
+        raise PetjointError(f"{path} is in the Inveon's own format, which is not read. Export it as DICOM.")
     if name.endswith(_NIFTI):
         return read_nifti(path)
     if name.endswith(ITK_ENDINGS):

@@ -14,6 +14,8 @@ from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
 
 _HEADER_BYTES = 1 << 20
+_QUANTIFICATION = "quantification units"
+_NUMBER = re.compile(r"[-+]?[.\d]+(e[-+]?\d+)?", re.IGNORECASE)
 _KINDS = {"float": "f", "shortfloat": "f", "longfloat": "f", "signedinteger": "i", "unsignedinteger": "u"}
 
 
@@ -58,63 +60,86 @@ class _Header:
             return self.number(*in_pixels) * self.step_mm(1)
         return self.number(*keys)
 
-    def of_frame(self, key: str, frame: int, default: float) -> float:
-        return self.number(f"{key} [{frame + 1}]", key, default=default)
+    def of_frame(self, frame: int, *keys: str, default: float) -> float:
+        return self.number(*(f"{key} [{frame + 1}]" for key in keys), *keys, default=default)
 
 
 def read_interfile(path: Path) -> Image:
     header = _Header(path)
     if _squeezed(header.text("PET data type")) not in ("", "image"):
         raise PetjointError(f"{path} holds projection data. Give the reconstructed image.")
-    slices = "matrix size [3]", "number of slices", "total number of images"
-    shape = [int(header.number(*keys)) for keys in (["matrix size [1]"], ["matrix size [2]"], slices)]
-    count = int(header.number("number of time frames", "matrix size [4]", default=1))
-    check_size((*shape, count), path)
-    kind = _KINDS.get(_squeezed(header.text("number format")))
-    name = header.text("name of data file")
-    if not (kind and name):
-        raise PetjointError(f'{path} needs a "name of data file", and a "number format" of float or integer.')
-    order = "<" if _squeezed(header.text("imagedata byte order")) == "littleendian" else ">"
-    dtype = np.dtype(f"{order}{kind}{int(header.number('number of bytes per pixel'))}")
-    # Headers often keep the folder of the computer that wrote them.
-    data_path = path.parent / name
-    if not data_path.is_file():
-        data_path = path.with_name(PureWindowsPath(name).name)
-
-    data = np.empty((*shape, count), np.float32, order="F")
-    offset = int(
-        header.number("data offset in bytes", default=2048 * header.number("data starting block", default=0))
-    )
-    for frame in range(count):
-        offset = int(header.number(f"data offset in bytes [{frame + 1}]", default=offset))
-        data[..., frame] = read_voxels(data_path, offset, shape, dtype)
-        data[..., frame] *= header.of_frame(
-            "image scaling factor", frame, header.of_frame("data rescale slope", frame, 1)
-        )
-        data[..., frame] += header.of_frame("data rescale offset", frame, 0)
-        offset += math.prod(shape) * dtype.itemsize
-
-    end = "FF" if _squeezed(header.text("patient orientation")).startswith(("feet", "ff")) else "HF"
-    is_prone = "prone" in header.text("patient rotation").lower() or header.text("patient orientation") in (
-        "HFP",
-        "FFP",
-    )
-    signs = GANTRY_SIGNS[end + ("P" if is_prone else "S")]
-    affine = centred_affine([sign * header.step_mm(axis) for axis, sign in enumerate(signs, 1)], shape)
+    data = _volumes(header)
+    position = _position(header)
+    signs = GANTRY_SIGNS[position or "HFS"]
+    affine = centred_affine([sign * header.step_mm(axis) for axis, sign in enumerate(signs, 1)], data.shape)
     for axis, sign in enumerate(signs):
         affine[axis, 3] = sign * header.number(
             f"first pixel offset (mm) [{axis + 1}]", default=sign * affine[axis, 3]
         )
-    starts_s, durations_s = (
-        tuple(header.number(f"{key} [{frame + 1}]", default=0) for frame in range(count))
-        for key in ("image relative start time (sec)", "image duration (sec)")
-    )
     half_life_s = half_life_of(header.text("isotope name", "radionuclide name [1]"))
     return Image(
         as_volumes(data),
         affine,
-        unit_named(header.text("quantification units")),
-        FrameTimes(starts_s, durations_s) if count > 1 and min(durations_s) > 0 else None,
+        unit_named(header.text(_QUANTIFICATION)),
+        _frame_times(header, data.shape[3]),
         {"half_life_s": half_life_s} if half_life_s else {},
-        () if header.text("patient orientation") else (NO_POSITION,),
+        () if position else (NO_POSITION,),
     )
+
+
+def _volumes(header: _Header) -> np.ndarray:
+    slices = "matrix size [3]", "number of slices", "total number of images"
+    shape = [int(header.number(*keys)) for keys in (["matrix size [1]"], ["matrix size [2]"], slices)]
+    # In version 3.3, gates and energy windows show only in the total.
+    count = max(
+        int(header.number("number of time frames", default=1)),
+        int(header.number("matrix size [4]", default=1)),
+        int(header.number("total number of images", default=0)) // max(shape[2], 1),
+    )
+    check_size((*shape, count), header.path)
+    kind = _KINDS.get(_squeezed(header.text("number format")))
+    name = header.text("name of data file")
+    if not (kind and name):
+        raise PetjointError(
+            f'{header.path} needs a "name of data file", and a "number format" of float or integer.'
+        )
+    order = "<" if _squeezed(header.text("imagedata byte order")) == "littleendian" else ">"
+    dtype = np.dtype(f"{order}{kind}{int(header.number('number of bytes per pixel'))}")
+    # Headers often keep the folder of the computer that wrote them.
+    data_path = header.path.parent / name
+    if not data_path.is_file():
+        data_path = header.path.with_name(PureWindowsPath(name).name)
+
+    data = np.empty((*shape, count), np.float32, order="F")
+    offset = header.number(
+        "data offset in bytes", default=2048 * header.number("data starting block", default=0)
+    )
+    # Some programs name the unit here, and others give the scale.
+    scale = header.number(_QUANTIFICATION) if _NUMBER.fullmatch(header.text(_QUANTIFICATION)) else 1
+    for frame in range(count):
+        offset = header.number(f"data offset in bytes [{frame + 1}]", default=offset)
+        data[..., frame] = read_voxels(data_path, int(offset), shape, dtype)
+        data[..., frame] *= header.of_frame(
+            frame, "image scaling factor", "data rescale slope", default=scale or 1
+        )
+        data[..., frame] += header.of_frame(frame, "data rescale offset", "NUD/rescale intercept", default=0)
+        offset += math.prod(shape) * dtype.itemsize
+    return data
+
+
+def _position(header: _Header) -> str | None:
+    """A key of GANTRY_SIGNS, if the header states one."""
+    end, side = _squeezed(header.text("patient orientation")), _squeezed(header.text("patient rotation"))
+    code = {"headin": "HF", "feetin": "FF"}.get(end, end.upper())
+    code += {"": "S", "supine": "S", "prone": "P"}.get(side, side) if len(code) == 2 else ""
+    return code if code in GANTRY_SIGNS else None
+
+
+def _frame_times(header: _Header, count: int) -> FrameTimes | None:
+    """A frame with no stated start follows the one before."""
+    starts_s, durations_s, end_s = [], [], 0.0
+    for number in range(1, count + 1):
+        starts_s.append(header.number(f"image relative start time (sec) [{number}]", default=end_s))
+        durations_s.append(header.number(f"image duration (sec) [{number}]", default=0))
+        end_s = starts_s[-1] + durations_s[-1]
+    return FrameTimes(tuple(starts_s), tuple(durations_s)) if count > 1 and min(durations_s) > 0 else None
