@@ -4,6 +4,7 @@ import subprocess
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 from dicom_series import (
     ACTIVITY,
@@ -17,6 +18,7 @@ from dicom_series import (
     save,
     slices,
 )
+from highdicom.legacy import LegacyConvertedEnhancedPETImage
 from pydicom import uid
 from scipy.spatial.transform import Rotation
 
@@ -124,6 +126,35 @@ def test_several_series_are_listed_and_never_merged(tmp_path, command):
     assert_same(petjoint.read(tmp_path / "in" / "0.dcm"))
     with pytest.raises(PetjointError, match="no PET series that match '9'"):
         petjoint.read(tmp_path / "in", series="9")
+
+
+def test_results_saved_beside_the_scan_are_passed_over(tmp_path):
+    save(slices(), tmp_path)
+    save(slices(2 * ACTIVITY, SeriesInstanceUID="1.2.3.43", Manufacturer="petjoint"), tmp_path / "result")
+    assert_same(petjoint.read(tmp_path))
+    assert_same(petjoint.read(tmp_path / "result"), 2 * SUV)
+
+
+@pytest.mark.parametrize("keyword", ["PatientID", "FrameOfReferenceUID"])
+def test_anatomy_must_be_the_scans_own(tmp_path, keyword):
+    scan = petjoint.read(save(slices(), tmp_path / "pet"))
+    save(slices(ACTIVITY / 10, **CT), tmp_path / "own")
+    save(slices(**CT | {"SeriesInstanceUID": "1.2.3.44", keyword: "1.9"}), tmp_path / "other")
+    assert_same(read_anatomy(tmp_path, scan), ACTIVITY / 10, unit="HU")
+    with pytest.raises(PetjointError, match=f"another {keyword}"):
+        read_anatomy(tmp_path / "other", scan)
+    with pytest.raises(PetjointError, match=r"2 CT or MR series.*other.0\.dcm.*own.0\.dcm"):
+        read_anatomy(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*person name")
+def test_real_scan_reads_the_same_as_one_legacy_enhanced_file(shared_data, tmp_path):
+    folder = shared_data / "sarcoma-wholebody" / "image"
+    series = [pydicom.dcmread(path) for path in folder.iterdir()]
+    file = LegacyConvertedEnhancedPETImage(series, uid.generate_uid(), 2, uid.generate_uid(), 1)
+    file.save_as(tmp_path / "pet.dcm")
+    expected = petjoint.read(folder)
+    assert_same(petjoint.read(tmp_path), expected.data, expected.affine, tolerance=0)
 
 
 def test_two_reconstructions_under_one_uid_are_refused(tmp_path):

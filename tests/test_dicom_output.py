@@ -111,7 +111,6 @@ def test_report_holds_the_table_and_points_to_the_segments(exported):
 
 
 def test_no_other_output_names_the_patient(exported, tmp_path):
-
     exported[0].save(tmp_path)
     for path in tmp_path.iterdir():
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()

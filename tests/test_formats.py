@@ -137,6 +137,50 @@ def test_interfile_by_either_of_its_files(tmp_path, name):
     assert (scan.unit, scan.spacing_mm.tolist()) == ("Bq/mL", [3, 4, 6])
 
 
+def interfile(folder, lines, values=VALUES):
+    (folder / "scan.h33").write_text(INTERFILE.replace("!END", f"{lines}\n!END"))
+    (folder / "scan.i33").write_bytes(values.astype(">f4").tobytes("F"))
+    return petjoint.read(folder / "scan.h33")
+
+
+@pytest.mark.parametrize("also", ["", "image scaling factor[1] := 2.5"])
+def test_interfile_scale_in_place_of_a_unit_is_applied_once(tmp_path, also):
+    scan = interfile(tmp_path, f"quantification units := +2.500000e+00\n{also}")
+    assert scan.data == pytest.approx(2.5 * VALUES)
+
+
+def test_interfile_keeps_volumes_that_show_only_in_the_total(tmp_path):
+    values = VALUES[..., None] * np.float32([1, 2])
+    lines = "number of slices := 5\ntotal number of images := 10\n"
+    scan = interfile(tmp_path, f"{lines}image duration (sec)[1] := 30\nimage duration (sec)[2] := 60", values)
+    assert np.array_equal(scan.data, values)
+    assert scan.frames == FrameTimes((0, 30), (30, 60))
+
+
+@pytest.mark.parametrize(
+    ("orientation", "rotation", "axes"),
+    [
+        ("head_in", "supine", "LPI"),
+        ("feet_in", "Prone", "LAS"),
+        ("HFP", "", "RAI"),
+        ("unknown", "", None),
+        ("head_in", "left", None),
+    ],
+)
+def test_interfile_position_is_followed_or_said_to_be_unknown(tmp_path, orientation, rotation, axes):
+    scan = interfile(tmp_path, f"patient orientation := {orientation}\npatient rotation := {rotation}")
+    assert "".join(nibabel.aff2axcodes(scan.affine)) == (axes or "LPI")
+    assert bool(scan.notes) == (axes is None)
+
+
+@pytest.mark.parametrize("name", ["mouse.pet.img", "mouse.pet.img.hdr"])
+def test_inveon_files_are_named_as_such(tmp_path, name):
+    (tmp_path / "mouse.pet.img").write_bytes(VALUES.tobytes())
+    (tmp_path / "mouse.pet.img.hdr").write_text("version 001.910\nx_dimension 7\n")
+    with pytest.raises(PetjointError, match="Inveon"):
+        petjoint.read(tmp_path / name)
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "spacing_mm", "maximum", "mean"),
     [
@@ -173,6 +217,59 @@ def test_bids_scan_keeps_its_values_and_becomes_suv_with_a_weight(tmp_path):
     assert_same(petjoint.read(path, weight_kg=70), SUV)
     with pytest.raises(PetjointError, match="--weight-kg"):
         petjoint.read(path, units="suv")
+
+
+CONVERTED = {
+    "Units": "BQML",
+    "RadionuclideTotalDose": 370e6,
+    "TracerRadionuclide": "18Fluorine",
+    "DecayCorrection": "START",
+}
+UNTIMED = {"InjectionStart": 0, "ScanStart": 0, "ImageDecayCorrectionTime": 0}
+
+
+@pytest.mark.parametrize(
+    ("fields", "uptake_min", "decay_min"),
+    [
+        ({}, 60, 60),
+        ({"DecayCorrection": "ADMIN"}, 60, 0),
+        ({"ScanStart": 0, "ImageDecayCorrectionTime": 0, "FrameTimesStart": [3000]}, 55, 5),
+        (UNTIMED, 60, 60),
+        (UNTIMED | {"DecayCorrection": None}, 60, 60),
+        (UNTIMED | {"DecayCorrection": None, "ScanStart": 3000}, 60, 0),
+    ],
+)
+def test_given_uptake_time_keeps_the_sidecars_decay_correction(tmp_path, fields, uptake_min, decay_min):
+    path = nifti(tmp_path / "a.nii", sidecar=CONVERTED | fields)
+    scan = petjoint.read(path, weight_kg=70, uptake_time_min=uptake_min)
+    assert_same(scan, VALUES * 70e3 / 370e6 * 2 ** (60 * decay_min / 6586.2))
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (UNTIMED, "--weight-kg and --uptake-time-min"),
+        ({"DecayCorrection": "NONE"}, "not corrected for decay"),
+    ],
+)
+def test_converters_sidecar_that_gives_no_suv(tmp_path, fields, message):
+    with pytest.raises(PetjointError, match=message):
+        petjoint.read(nifti(tmp_path / "a.nii", sidecar=CONVERTED | fields), units="suv")
+
+
+def test_converted_gml_is_not_taken_for_suv_by_weight(tmp_path):
+    path = nifti(tmp_path / "a.nii", sidecar={"Units": "GML"})
+    scan = petjoint.read(path)
+    assert scan.unit == "unknown"
+    assert "lean mass" in scan.notes[0]
+    settled = petjoint.read(path, stored_units="sul")
+    assert (settled.unit, settled.notes) == ("SUL", ())
+
+
+def test_given_uptake_time_moves_the_frames(tmp_path):
+    sidecar = CONVERTED | {"FrameTimesStart": [0, 60], "FrameDuration": [60, 120]}
+    path = nifti(tmp_path / "a.nii", VALUES[..., None].repeat(2, 3), sidecar=sidecar)
+    assert petjoint.read(path, uptake_time_min=50).frames.start_s == (3000, 3060)
 
 
 def test_dose_with_no_unit_is_not_guessed(tmp_path):

@@ -150,11 +150,27 @@ def test_lacking_input_refuses_suv_only_and_can_be_supplied(read, attributes, na
     assert_same(read(series, **remedy))
 
 
+def test_injection_long_after_the_scan_gives_no_suv(read):
+    with pytest.raises(PetjointError, match=r"240 min\) after the scan"):
+        read(slices(), units="suv", injection_time="2025-03-14 15:00")
+
+
+def test_mouse_weighed_in_grams_gives_no_suv(read):
+    fine = np.diag([0.4, 0.4, 0.8, 1])
+    in_grams = slices(affine=fine, PatientWeight=25)
+    scan = read(in_grams)
+    assert scan.unit == "Bq/mL"
+    assert "grams" in scan.notes[0]
+    for scan in read(in_grams, weight_kg=0.025), read(slices(affine=fine, PatientWeight=0.025)):
+        assert_same(scan, SUV * 0.025 / 70, fine)
+
+
 @pytest.mark.parametrize("stated", [None, "20190102100000"])
 def test_long_lived_nuclide_needs_a_sure_date(read, stated):
     series = slices(RadionuclideHalfLife=ZIRCONIUM_S, RadiopharmaceuticalStartDateTime=stated)
     with pytest.raises(PetjointError, match=r"\(0018,1078\)"):
         read(series, units="suv")
+    assert "2263" not in read(series).notes[0], "the days by which the dates were shifted"
     assert read(series, injection_time="2025-03-12 11:00").acquisition["decay_time_s"] == 48 * 3600
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.io.suv import HALF_LIVES_S, half_life_of, unit_named
+from petjoint.io.suv import HALF_LIVES_S, TO_INJECTION, half_life_of, unit_named
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import SUL, SUV, UNKNOWN_UNIT, FrameTimes, Image
 
@@ -20,6 +20,12 @@ OWN_KEY = "petjoint"
 _MOST_BYTES = 10_000_000
 _MBQ_PER_UNIT = {"bq": 1e-6, "kbq": 1e-3, "mbq": 1.0, "gbq": 1e3, "uci": 0.037, "mci": 37.0, "ci": 37e3}
 _KG_PER_UNIT = {"kg": 1.0, "g": 1e-3}
+_ANY_SUV = (
+    "The sidecar's unit, GML, may be SUV by body weight or by lean mass. Say which with --stored-units, or "
+    "give the DICOM series."
+)
+_CHANGED = "The values have changed since petjoint wrote them, so their unit is unknown."
+UNIT_DOUBTS = _ANY_SUV, _CHANGED
 
 Record = dict[str, Any]
 
@@ -78,15 +84,19 @@ def with_records(image: Image, path: Path, embedded: str | bytes | None) -> Imag
         notes.append("The sidecar was written for other voxel values, and was ignored.")
     if _is_stale(inside, maximum, path):
         if "Units" in inside and inside["Units"] != "label" and "Units" not in beside:
-            notes.append("The values have changed since petjoint wrote them, so their unit is unknown.")
+            notes.append(_CHANGED)
         inside = {}
     if OWN_KEY in beside:
         inside = {}
     elif "Units" in inside and "Units" in beside and _unit(inside) != _unit(beside):
         notes.append(f"The sidecar's unit is not that of the file, {inside['Units']}, so it was ignored.")
         beside = {}
-    image = replace(image, notes=(*image.notes, *notes))
-    return _apply(beside | inside, image, beside_path if beside else path)
+    record = beside | inside
+    # dcm2niix copies DICOM's Units, and drops the SUVType that says what they mean.
+    if record.get("Units") == "GML":
+        del record["Units"]
+        notes.append(_ANY_SUV)
+    return _apply(record, replace(image, notes=(*image.notes, *notes)), beside_path if beside else path)
 
 
 def _maximum(image: Image) -> float:
@@ -145,8 +155,8 @@ class _Fields:
             pass
         raise PetjointError(f"{name} in {self.path} is {self.record[name]!r:.60}. Make it a plain number.")
 
-    def number(self, *names: str) -> float | None:
-        return next((numbers[0] for name in names if (numbers := self.numbers(name))), None)
+    def number(self, name: str) -> float | None:
+        return next(iter(self.numbers(name)), None)
 
     def quantity(self, name: str, per_unit: dict[str, float], usual: str) -> float | None:
         unit = str(self.record.get(f"{name}Units", usual))
@@ -157,16 +167,31 @@ class _Fields:
         return value * scale
 
     def text(self, *names: str) -> str | None:
-        return " ".join(str(self.record[name]) for name in names if name in self.record) or None
+        return " ".join(str(self.record[name]).strip() for name in names if name in self.record) or None
+
+    def times(self) -> Record:
+        """DecayCorrection is DICOM's, which converters pass on."""
+        injection_s, decay_s = self.number("InjectionStart"), self.number("ImageDecayCorrectionTime")
+        frames_s, correction = self.numbers("FrameTimesStart"), self.text("DecayCorrection")
+        # An image may be made from a late part of the scan.
+        start_s = max(self.numbers("ScanStart")[:1] + frames_s[:1], default=None)
+        if correction == "START" and len(frames_s) < 2 and injection_s == start_s:
+            injection_s = None  # what converters write for an injection time that they do not know
+
+        def between(first_s: float | None, last_s: float | None) -> float | None:
+            return None if first_s is None or last_s is None else last_s - first_s
+
+        times = {"uptake_time_s": between(injection_s, start_s)}
+        corrected = str(self.record.get("ImageDecayCorrected", correction != "NONE"))
+        if corrected.lower() in ("false", "0", "no"):
+            return times | {"decay_corrected": False}
+        if correction == "ADMIN":
+            return times | {"decay_time_s": 0.0, "decay_reference": TO_INJECTION}
+        if injection_s is None:
+            return {"decay_after_start_s": between(start_s, decay_s) or None}
+        return times | {"decay_time_s": between(injection_s, decay_s)}
 
     def facts(self) -> Record:
-        injection_s = self.number("InjectionStart")
-        corrected = str(self.record.get("ImageDecayCorrected", True)).lower() not in ("false", "0", "no")
-
-        def since_injection(*names: str) -> float | None:
-            time_s = self.number(*names)
-            return None if time_s is None or injection_s is None else time_s - injection_s
-
         # MBq and mCi are both in use, so a dose with no unit is no dose.
         has_unit = "InjectedRadioactivityUnits" in self.record
         dose_mbq = self.quantity("InjectedRadioactivity", _MBQ_PER_UNIT, "MBq") if has_unit else None
@@ -175,20 +200,18 @@ class _Fields:
             "dose_mbq": dose_mbq or (self.number("RadionuclideTotalDose") or 0) / 1e6 or None,
             "half_life_s": self.number("RadionuclideHalfLife")
             or half_life_of(self.text("TracerRadionuclide")),
-            "uptake_time_s": since_injection("ScanStart", "FrameTimesStart"),
-            "decay_time_s": since_injection("ImageDecayCorrectionTime") if corrected else None,
-            "decay_corrected": None if corrected else False,
+            **self.times(),
             "scanner": self.text("Manufacturer", "ManufacturersModelName"),
             "reconstruction": self.text("ReconMethodName") or self.text("ReconstructionMethod"),
         }
         own = self.record.get(OWN_KEY, {}).get("acquisition", {})
         for name in own.keys() & {"weight_kg", "dose_mbq", "decay_time_s"}:
-            if facts[name] != own[name] and self.record.get("Units") in (SUV, SUL):
+            if facts.get(name) != own[name] and self.record.get("Units") in (SUV, SUL):
                 raise PetjointError(
                     f"{self.path} was edited: the SUV was computed with {name} {own[name]:g}. Put that back, "
                     "and give the new value as an option, such as --weight-kg."
                 )
-            own = {key: value for key, value in own.items() if key != name or facts[name] is None}
+            own = {key: value for key, value in own.items() if key != name or facts.get(name) is None}
         return {name: value for name, value in facts.items() if value is not None} | own
 
     def frames(self, image: Image) -> FrameTimes | None:

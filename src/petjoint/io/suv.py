@@ -24,8 +24,15 @@ HALF_LIVES_S = {
     "Zr89": 282276.0,
     "I124": 360806.0,
 }
+_ELEMENTS = {"copper": "cu", "gallium": "ga", "rubidium": "rb", "zirconium": "zr"} | {
+    name: name[0] for name in ("carbon", "fluorine", "iodine", "nitrogen", "oxygen")
+}
 DEFAULT_LEAN_MASS = "janma"
 NO_SUV = "Cannot compute SUV"
+# A dynamic scan starts before the injection, and a phantom's dose may be assayed after its scan.
+LATEST_INJECTION_S = 3600
+# The "decay_reference" of an image that is corrected to the injection, whenever that was.
+TO_INJECTION = "injection"
 _NORMALISED = (SUV, SUL, SUV_IDEAL_WEIGHT, SUV_SURFACE)
 # A dynamic scan may start this long before the injection.
 _LEAD_S = 120
@@ -64,9 +71,9 @@ def unit_named(text: str) -> str:
 
 
 def half_life_of(nuclide: str | None) -> float | None:
-    """For a name such as F18, 18F or F-18."""
+    """For a name such as F18, 18F, F-18 or ^18^Fluorine."""
     parts = sorted(re.findall(r"\d+|[a-z]+", (nuclide or "").lower()), key=str.isdigit)
-    return HALF_LIVES_S.get("".join(parts).capitalize())
+    return HALF_LIVES_S.get("".join(_ELEMENTS.get(part, part) for part in parts).capitalize())
 
 
 def body_mass_kg(formula: str, weight_kg: float, height_cm: float, sex: str) -> float:
@@ -97,12 +104,20 @@ class Inputs:
         least, most = LIMITS.get(name, (-math.inf, math.inf))
         return value in ("M", "F", "O") if name == "sex" else value is not None and least <= value <= most
 
+    def require(self, *names: str) -> None:
+        """Every fact that is lacking is named at once."""
+        if lacking := [name for name in names if not self.has(name)]:
+            options = " and ".join(_NEEDS[name][1] for name in lacking)
+            raise NoSuv(f"{'; '.join(map(self._why_lacking, lacking))}. Give {options}")
+
     def need(self, name: str) -> Any:
-        if self.has(name):
-            return self.facts[name]
-        what, option = _NEEDS[name]
-        found = f"the file gives {what} as {self.facts[name]}" if name in self.facts else None
-        raise NoSuv(f"{self.gaps.get(name) or found or 'the file does not say'}. Give {what} with {option}")
+        self.require(name)
+        return self.facts[name]
+
+    def _why_lacking(self, name: str) -> str:
+        value = self.facts.get(name)
+        found = f"stated as {value:g}" if isinstance(value, int | float) else "not stated"
+        return self.gaps.get(name) or f"{_NEEDS[name][0]} is {found}"
 
     def given(self, options: ReadOptions) -> "Inputs":
         """With the user's values in place of the file's."""
@@ -112,23 +127,33 @@ class Inputs:
                 facts[name] = value
         if options.uptake_time_min is not None:
             uptake_s = 60.0 * options.uptake_time_min
-            # An image that is corrected to the injection stays so, whenever that was.
-            if facts.get("decay_corrected", True) and facts.get("decay_time_s") != 0:
-                known = "decay_time_s" in facts and "uptake_time_s" in facts
-                lead_s = facts["decay_time_s"] - facts["uptake_time_s"] if known else 0.0
-                facts["decay_time_s"] = uptake_s + lead_s
+            if facts.get("decay_corrected", True) and not self._is_corrected_to_injection():
+                facts["decay_time_s"] = uptake_s + self._decay_after_start_s()
             facts["uptake_time_s"] = uptake_s
         return Inputs(facts, self.gaps)
+
+    def _is_corrected_to_injection(self) -> bool:
+        # An injection that nobody entered is timed at the scan's start, and then that start is meant.
+        is_apart = self.facts.get("decay_time_s") == 0 and self.facts.get("uptake_time_s") != 0
+        return is_apart or self.facts.get("decay_reference") == TO_INJECTION
+
+    def _decay_after_start_s(self) -> float:
+        """From the scan's start to the time that the image is corrected to."""
+        if self.has("decay_time_s") and self.has("uptake_time_s"):
+            return self.facts["decay_time_s"] - self.facts["uptake_time_s"]
+        return self.facts.get("decay_after_start_s", 0.0)
 
     def suv_per(self, unit: str) -> float:
         """The SUV by body weight of a voxel that holds 1 of that unit."""
         if unit == SUV:
             return 1.0
         if unit in _BQ_PER_ML_IN:
+            self.require("weight_kg", "dose_mbq", *self._decay_needs())
             return _BQ_PER_ML_IN[unit] * self.need("weight_kg") / self.need("dose_mbq") / 1e3 * self.decay()
         if unit not in _NORMALISED:
             found = self.gaps.get("unit", f"the file's unit is {unit}")
             raise NoSuv(f"{found}. If the values are SUV, SUL or Bq/mL, say so with --stored-units")
+        self.require("weight_kg", "height_cm", *([] if unit == SUV_SURFACE else ["sex"]))
         weight_kg, height_cm = self.need("weight_kg"), self.need("height_cm")
         if unit == SUV_SURFACE:
             return weight_kg / (10 * 0.007184 * height_cm**0.725 * weight_kg**0.425)  # Du Bois
@@ -137,18 +162,21 @@ class Inputs:
             raise NoSuv(f"the {formula} formula fails at {weight_kg:g} kg and {height_cm:g} cm. Check both")
         return weight_kg / mass_kg
 
-    def decay(self) -> float:
-        """The dose at injection over the dose at the time that the image is corrected to."""
+    def _decay_needs(self) -> tuple[str, ...]:
         if not self.facts.get("decay_corrected", True):
             found = self.gaps.get("decay_time_s", "the image is not corrected for decay")
             raise NoSuv(f"{found}. Use a reconstruction with decay correction")
-        if self.facts.get("decay_time_s") == 0:
+        return () if self.facts.get("decay_time_s") == 0 else ("half_life_s", "decay_time_s")
+
+    def decay(self) -> float:
+        """The dose at injection over the dose at the time that the image is corrected to."""
+        if not self._decay_needs():
             return 1.0
         half_life_s, time_s = self.need("half_life_s"), self.need("decay_time_s")
-        if abs(half_lives := time_s / half_life_s) > 10:
+        if abs(half_lives := time_s / half_life_s) > 10 or time_s < -LATEST_INJECTION_S:
             raise NoSuv(
-                f"the injection is {half_lives:.0f} half-lives ({time_s / 60:.0f} min) before the scan. "
-                "Give --uptake-time-min"
+                f"the injection is {abs(half_lives):.1f} half-lives ({abs(time_s) / 60:.0f} min) "
+                f"{'before' if time_s > 0 else 'after'} the scan. Give --uptake-time-min"
             )
         return 2**half_lives
 

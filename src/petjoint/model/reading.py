@@ -31,7 +31,7 @@ class ReadOptions:
     units
         The unit to work in. By default SUV for DICOM whose tags allow it, and otherwise the scan's own.
     stored_units
-        The unit of the file's values, if it states none.
+        The unit of the file's values, if it states none or the wrong one.
     weight_kg
         Body weight.
     height_cm

@@ -10,6 +10,7 @@ import numpy as np
 
 from petjoint.io.dicom.files import is_dicom
 from petjoint.io.formats import read_described_file, read_image_file
+from petjoint.io.sidecar import UNIT_DOUBTS
 from petjoint.io.suv import UNITS, Inputs, convert_unit
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import SUV, Image
@@ -58,13 +59,16 @@ def read_pet(path: str | Path, options: ReadOptions, among: Sequence[Path] = ())
     return scan
 
 
-def read_anatomy(path: str | Path) -> Image:
-    """Load a CT or MR image: a DICOM folder, one slice of a series, or an image file."""
+def read_anatomy(path: str | Path, scan: Image | None = None) -> Image:
+    """Load a CT or MR image: a DICOM folder, one slice of a series, or an image file.
+
+    If it and `scan` are both DICOM, only series of the scan's patient and frame of reference are taken.
+    """
     path = _existing(path)
     if path.is_dir() or is_dicom(path):
         from petjoint.io.dicom.series import read_anatomy_series
 
-        image = read_anatomy_series(path)
+        image = read_anatomy_series(path, scan.source if scan else None)
     else:
         image = read_image_file(path)
     if image.is_dynamic:
@@ -97,6 +101,9 @@ def _read_file(path: Path, options: ReadOptions) -> Image:
         data = scan.data.astype(np.float32, copy=False)
         if done.factor != 1:
             data *= done.factor
-    return replace(
-        scan, data=data, unit=done.unit, acquisition=done.acquisition, notes=scan.notes + done.notes
-    )
+    frames = scan.frames
+    if frames and options.uptake_time_min is not None:
+        shift_s = 60 * options.uptake_time_min - frames.start_s[0]
+        frames = replace(frames, start_s=tuple(start_s + shift_s for start_s in frames.start_s))
+    notes = (note for note in scan.notes if not (options.stored_units and note in UNIT_DOUBTS))
+    return Image(data, scan.affine, done.unit, frames, done.acquisition, (*notes, *done.notes))

@@ -46,6 +46,8 @@ OTHER_UNITS = (
     "UMOLML",
     "STDDEV",
 )
+# Nothing heavier fits a field so narrow and so finely sampled.
+_SMALL_ANIMAL_KG, _SMALL_ANIMAL_FIELD_MM, _SMALL_ANIMAL_PIXEL_MM = 10, 150, 1
 _NOT_ATTENUATION_CORRECTED = (
     "CorrectedImage (0028,0051) lacks ATTN, so the scan is not corrected for attenuation"
 )
@@ -74,7 +76,7 @@ def quantity_of(planes: list[Plane], starts_s: np.ndarray | None, options: ReadO
     default_unit: str | None = SUV
     notes: tuple[str, ...] = ()
     corrections = first.text("CorrectedImage").upper()
-    if (corrections and "ATTN" not in corrections) or first.text("AttenuationCorrected") == "NO":
+    if not is_attenuation_corrected(first):
         remedy = "" if options.units else " To have SUV all the same, give --units suv."
         default_unit, notes = None, (f"{_NOT_ATTENUATION_CORRECTED}.{remedy}",)
 
@@ -96,13 +98,23 @@ def quantity_of(planes: list[Plane], starts_s: np.ndarray | None, options: ReadO
     return Quantity(done.unit, scales * done.factor, facts, (*done.notes, *notes))
 
 
+def is_attenuation_corrected(plane: Plane) -> bool:
+    """A header that does not say is taken to be."""
+    corrections = plane.text("CorrectedImage").upper()
+    return ("ATTN" in corrections or not corrections) and plane.text("AttenuationCorrected") != "NO"
+
+
+def _is_of_small_animal(plane: Plane) -> bool:
+    pixel_mm = plane.numbers("PixelSpacing", 2).max()
+    width_mm = pixel_mm * max(plane.number("Rows") or 0, plane.number("Columns") or 0)
+    return pixel_mm < _SMALL_ANIMAL_PIXEL_MM and width_mm < _SMALL_ANIMAL_FIELD_MM
+
+
 def _stored_as(plane: Plane) -> tuple[str, str]:
     """The Units and SUVType of a classic slice, or what they would be for an enhanced one."""
     if not (mapping := value_map(plane)):
-        units = plane.text("Units") or plane.text("RescaleType").replace("/", "")
-        return units.upper() if plane.text("Units") or units.upper() == "BQML" else "", plane.text(
-            "SUVType"
-        ).upper()
+        is_bqml = unit_named(plane.text("RescaleType")) == BQ_PER_ML
+        return plane.text("Units").upper() or ("BQML" if is_bqml else ""), plane.text("SUVType").upper()
     code = mapped_unit(mapping).lower()
     if suv_type := _SUV_TYPE_OF_CODE.get(code.partition("{suv")[2].partition("}")[0]):
         return "GML", suv_type
@@ -165,6 +177,13 @@ def _inputs(
             "GML": f" and {first.found('SUVType')}",
         }.get(units, ""),
     }
+    if (
+        units not in ("GML", "CM2ML")
+        and _SMALL_ANIMAL_KG <= (weight or 0) <= 1000
+        and _is_of_small_animal(first)
+    ):
+        del facts["weight_kg"]
+        gaps["weight_kg"] += " kg, too much for a small-animal scanner, so it may be in grams"
     lags_s = np.zeros(len(planes))
     try:
         references_s, facts["decay_reference"] = timing.reference_times_s(planes, starts_s, half_life_s)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +13,11 @@ from petjoint.io.dicom.files import files_under, is_dicom
 from petjoint.io.formats import has_image_ending
 from petjoint.io.guards import parsing
 from petjoint.model.errors import PetjointError
+from petjoint.model.image import DicomSource
 from petjoint.model.wording import counted, listed
 
 PET, ANATOMY = ("PT",), ("CT", "MR")
+MAKER = "petjoint"
 _PET_CLASSES = (
     uid.PositronEmissionTomographyImageStorage,
     uid.EnhancedPETImageStorage,
@@ -39,6 +41,11 @@ class Series:
         is_capture = self.text("SOPClassUID").startswith(uid.SecondaryCaptureImageStorage)
         return not (is_capture or "LOCALIZER" in kind or "REPROJECTION" in kind)
 
+    @property
+    def source(self) -> DicomSource:
+        files = tuple(file.absolute() for file in self.files)
+        return DicomSource(files, self.text("PatientID"), self.text("FrameOfReferenceUID"))
+
 
 def read_header(path: Path) -> Dataset:
     """Pixels stay in the file until they are asked for."""
@@ -52,13 +59,76 @@ def read_header(path: Path) -> Dataset:
         return file
 
 
-def find_series(
-    path: Path, modalities: tuple[str, ...], choice: str | None, among: Sequence[Path] = ()
-) -> tuple[Series, tuple[str, ...]]:
-    """The series in a folder and those below it, or that of one slice, and notes on the search.
+def find_pet(path: Path, choice: str | None, among: Sequence[Path] = ()) -> tuple[Series, tuple[str, ...]]:
+    """The one PET series, and notes on the search.
 
     `among` narrows the search, where a survey has sorted the files already.
     """
+    found, notes = _all_series(path, PET, among)
+    volumes = _volumes(found)
+    if choice is None:
+        # Results are often saved beside their scan.
+        chosen = [series for series in volumes if series.text("Manufacturer") != MAKER] or volumes
+    else:
+        wanted = str(choice).strip().casefold()
+        exact = ("SeriesInstanceUID", "SeriesNumber", "SeriesDescription")
+        matches = [[series for series in found if series.text(key).casefold() == wanted] for key in exact]
+        matches.append(
+            [series for series in volumes if wanted in series.text("SeriesDescription").casefold()]
+        )
+        chosen = next(filter(None, matches), [])
+    if len(chosen) == 1:
+        return chosen[0], notes
+    numbers = Counter(series.text("SeriesNumber") for series in found)
+
+    def name(series: Series) -> str:
+        number = series.text("SeriesNumber")
+        return number if number and numbers[number] == 1 else series.text("SeriesInstanceUID")
+
+    matching = f" that match {choice!r}" if choice else ""
+    raise PetjointError(
+        f"{path} holds {len(chosen) or 'no'} PET series{matching}. Choose one with --series: "
+        f"{_listing(chosen or volumes, name)}."
+    )
+
+
+def find_anatomy(path: Path, scan: DicomSource | None) -> tuple[Series, tuple[str, ...]]:
+    """The one CT or MR series that goes with the scan, and notes on the search."""
+    found, notes = _all_series(path, ANATOMY)
+    chosen = _volumes(found)
+    stated = {"PatientID": scan.patient_id, "FrameOfReferenceUID": scan.frame_of_reference} if scan else {}
+    for keyword, own in stated.items():
+        # Anonymisers leave these empty, which says nothing.
+        chosen = [series for series in chosen if not own or series.text(keyword) in ("", own)]
+        if not chosen:
+            raise PetjointError(
+                f"The CT or MR in {path} has another {keyword} than the scan. Give the one that was taken "
+                "with the scan, or align it with the scan and give it as NIfTI."
+            )
+    if len(chosen) > 1:
+        listing = _listing(chosen, lambda series: str(next(iter(series.files))))
+        raise PetjointError(
+            f"{path} holds {len(chosen)} CT or MR series. Give one of these slices: {listing}."
+        )
+    return chosen[0], notes
+
+
+def _volumes(found: list[Series]) -> list[Series]:
+    return [series for series in found if series.is_volume] or found
+
+
+def _listing(found: list[Series], name: Callable[[Series], str]) -> str:
+    lines = [
+        f'{name(series)} ("{series.text("SeriesDescription")}", {counted(len(series.files), "file")})'
+        for series in found
+    ]
+    return listed(lines, _MOST_LISTED, "; ")
+
+
+def _all_series(
+    path: Path, modalities: tuple[str, ...], among: Sequence[Path] = ()
+) -> tuple[list[Series], tuple[str, ...]]:
+    """Those in a folder and below it, or that of one slice."""
     kind = "PET" if modalities == PET else " or ".join(modalities)
     own_uid = None
     if path.name.upper() == "DICOMDIR" and path.is_file():
@@ -101,39 +171,11 @@ def find_series(
         raise PetjointError(
             f"{path} holds no {kind} DICOM{', only ' * bool(held)}{', '.join(held)}. {remedy}"
         )
-    notes = (f"Left out {counted(len(damaged), 'file')} beside the scan that could not be read.",) * bool(
-        damaged
-    )
-    return _choose(list(found.values()), choice, f"{path} holds", kind), notes
+    left_out = f"Left out {counted(len(damaged), 'file')} beside the scan that could not be read."
+    return list(found.values()), (left_out,) if damaged else ()
 
 
 def modality_of(file: Dataset) -> str:
     if file.get("SOPClassUID", file.file_meta.get("MediaStorageSOPClassUID")) in _PET_CLASSES:
         return "PT"
     return "".join(filter(str.isalnum, str(file.get("Modality", ""))))[:16].upper() or "unknown"
-
-
-def _choose(found: list[Series], choice: str | None, where: str, kind: str) -> Series:
-    volumes = [series for series in found if series.is_volume] or found
-    chosen = volumes
-    if choice is not None:
-        wanted = str(choice).strip().casefold()
-        exact = ("SeriesInstanceUID", "SeriesNumber", "SeriesDescription")
-        matches = [[series for series in found if series.text(key).casefold() == wanted] for key in exact]
-        matches.append(
-            [series for series in volumes if wanted in series.text("SeriesDescription").casefold()]
-        )
-        chosen = next(filter(None, matches), [])
-    if len(chosen) == 1:
-        return chosen[0]
-    numbers = Counter(series.text("SeriesNumber") for series in found)
-
-    def line(series: Series) -> str:
-        number = series.text("SeriesNumber")
-        name = number if number and numbers[number] == 1 else series.text("SeriesInstanceUID")
-        return f'{name} ("{series.text("SeriesDescription")}", {counted(len(series.files), "file")})'
-
-    lines = listed([line(series) for series in chosen or volumes], _MOST_LISTED, "; ")
-    problem = f"{where} {len(chosen) or 'no'} {kind} series" + (f" that match {choice!r}" if choice else "")
-    remedy = "Choose one with --series" if kind == "PET" else "Give the path of one slice of one"
-    raise PetjointError(f"{problem}. {remedy}: {lines}.")

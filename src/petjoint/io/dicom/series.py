@@ -7,7 +7,7 @@ import numpy as np
 
 from petjoint.io.dicom import timing
 from petjoint.io.dicom.quantity import quantity_of
-from petjoint.io.dicom.search import ANATOMY, PET, find_series
+from petjoint.io.dicom.search import find_anatomy, find_pet
 from petjoint.io.dicom.stack import Stack, stack_of
 from petjoint.io.guards import parsing
 from petjoint.io.raw import as_volumes
@@ -17,7 +17,7 @@ from petjoint.model.reading import ReadOptions
 
 def read_pet_series(path: Path, options: ReadOptions, among: Sequence[Path] = ()) -> Image:
     with parsing(path):
-        series, notes = find_series(path, PET, options.series, among)
+        series, notes = find_pet(path, options.series, among)
         stack = stack_of(series.files)
         starts_s, durations_s = timing.acquisition_starts_s(stack.planes), timing.durations_s(stack.planes)
         quantity = quantity_of(stack.planes, starts_s, options)
@@ -40,11 +40,7 @@ def read_pet_series(path: Path, options: ReadOptions, among: Sequence[Path] = ()
             frames,
             facts,
             (*quantity.notes, *notes),
-            DicomSource(
-                tuple(file.absolute() for file in series.files),
-                series.text("PatientID"),
-                series.text("FrameOfReferenceUID"),
-            ),
+            series.source,
         )
 
 
@@ -56,9 +52,9 @@ def _frame_times(stack: Stack, starts_s: np.ndarray, durations_s: np.ndarray) ->
     )
 
 
-def read_anatomy_series(path: Path) -> Image:
+def read_anatomy_series(path: Path, scan: DicomSource | None) -> Image:
     with parsing(path):
-        series, notes = find_series(path, ANATOMY, None)
+        series, notes = find_anatomy(path, scan)
         stack = stack_of(series.files)
         unit = "HU" if series.text("Modality") == "CT" else UNKNOWN_UNIT
         return Image(as_volumes(stack.load()), stack.affine, unit, notes=notes)

@@ -10,6 +10,8 @@ import pydicom
 from pydicom import Dataset
 
 from petjoint.io.dicom.files import files_under, is_dicom
+from petjoint.io.dicom.planes import Plane
+from petjoint.io.dicom.quantity import is_attenuation_corrected
 from petjoint.io.dicom.search import PET, Series, modality_of
 from petjoint.io.guards import parsing
 from petjoint.io.stored_results import is_result_folder
@@ -70,7 +72,7 @@ def survey(path: Path, *, by_study: bool = False) -> tuple[list[Group], list[Pat
                 if modality_of(header) in PET and series.is_volume:
                     study = series.text("PatientID"), series.text("StudyInstanceUID")
                     uid = "" if by_study else series.text("SeriesInstanceUID")
-                    fresh = Group(study, uid, _is_attenuation_corrected(series))
+                    fresh = Group(study, uid, is_attenuation_corrected(Plane(file, 0, (header,))))
                     _add(parts.setdefault((file.parent, study, uid), fresh), file, header)
                 is_readable = modality_of(header) != "unknown"
         except (PetjointError, OSError):
@@ -82,11 +84,6 @@ def survey(path: Path, *, by_study: bool = False) -> tuple[list[Group], list[Pat
     for (folder, *_), part in parts.items():
         part.damaged += damaged.get(folder, [])
     return _joined(list(parts.values())), sorted(damaged.keys() - readable)
-
-
-def _is_attenuation_corrected(series: Series) -> bool:
-    corrections = series.text("CorrectedImage").upper()
-    return ("ATTN" in corrections or not corrections) and series.text("AttenuationCorrected") != "NO"
 
 
 def _add(group: Group, file: Path, header: Dataset) -> None:

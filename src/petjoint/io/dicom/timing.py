@@ -10,12 +10,10 @@ from datetime import datetime
 import numpy as np
 
 from petjoint.io.dicom.planes import DAY_S, Plane, parse_clock_s, parse_day_s, seconds_at, tag_name
-from petjoint.io.suv import NoSuv
+from petjoint.io.suv import LATEST_INJECTION_S, TO_INJECTION, NoSuv
 from petjoint.model.reading import ReadOptions
 
 SAME_TIME_S = 2.0
-# A dynamic scan starts before the injection, and a phantom's dose may be assayed after its scan.
-_LATEST_INJECTION_S = 3600
 # From here up, a scan on a later day is likely, so a time of day does not fix the interval.
 _LONG_LIVED_S = 41400
 _OVER_MIDNIGHT_S = 20 * 3600
@@ -97,7 +95,7 @@ def reference_times_s(
         return np.array(times), keyword
     correction = first.text("DecayCorrection").upper()
     if correction == "ADMIN":
-        return None, "injection"
+        return None, TO_INJECTION
     if correction == "START":
         times_s, rule = _start_reference_s(planes, starts, half_life_s)
         return np.broadcast_to(times_s, len(planes)), rule
@@ -157,14 +155,14 @@ def injection_s(first: Plane, scan_s: float, half_life_s: float | None, options:
         lacking = "the injection time was given with no date"
     else:
         stated_s = first.moment_s(tracer.text("RadiopharmaceuticalStartDateTime"))
-        if stated_s is not None and -_LATEST_INJECTION_S <= scan_s - stated_s < 2 * (
-            half_life_s or DAY_S / 2
-        ):
+        longest_s = 2 * half_life_s if half_life_s else DAY_S
+        if stated_s is not None and -LATEST_INJECTION_S <= scan_s - stated_s < longest_s:
             return stated_s
         clock_s = parse_clock_s(tracer.text("RadiopharmaceuticalStartTime")) if stated_s is None else stated_s
         if clock_s is None:
             clock_s = first.moment_s(first.private(0x0009, 0x3B, "GEMS_PETD"))
-        found = "absent" if stated_s is None else f"{(scan_s - stated_s) / DAY_S:.1f} days before the scan"
+        # The interval is not told, since it may be the shift that hides the patient's dates.
+        found = "absent" if stated_s is None else "not within the two half-lives before the scan"
         lacking = f"{tag_name('RadiopharmaceuticalStartDateTime')} is {found}"
     if clock_s is None:
         raise NoSuv(f"{tracer.found('RadiopharmaceuticalStartTime')}, and {lacking}")
@@ -172,4 +170,5 @@ def injection_s(first: Plane, scan_s: float, half_life_s: float | None, options:
         raise NoSuv(
             f"{lacking}, and with a half-life of {(half_life_s or 0) / 3600:.0f} h a sure date is needed"
         )
-    return scan_s + _LATEST_INJECTION_S - (scan_s + _LATEST_INJECTION_S - clock_s) % DAY_S
+    latest_s = scan_s + LATEST_INJECTION_S
+    return latest_s - (latest_s - clock_s) % DAY_S

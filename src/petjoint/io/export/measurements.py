@@ -8,8 +8,10 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from petjoint.io.dicom.planes import Plane
+from petjoint.io.dicom.search import MAKER
 from petjoint.io.export.pet_series import dicom_units
-from petjoint.io.export.study import MAKER, UTF8, Study, description, item, new_uid
+from petjoint.io.export.study import Study, identity_of
 from petjoint.model.image import BQ_PER_ML, SUL, SUV, Image
 from petjoint.model.solution import Lesion
 
@@ -63,24 +65,17 @@ def measurement_report(
     )
     sources = {plane.path: plane for plane in study.stack.planes}.values()
     dataset = sr.ComprehensiveSR(
-        evidence=[*(_evidence(plane.file, study) for plane in sources), segmentation],
+        evidence=[*(_evidence(plane, study) for plane in sources), segmentation],
         content=report[0],
-        series_instance_uid=new_uid(),
-        series_number=study.series_number(5),
-        series_description=description("measurements"),
-        sop_instance_uid=new_uid(),
-        instance_number=1,
-        manufacturer=MAKER,
         is_complete=True,
-        specific_character_set=UTF8,
+        **study.series_arguments(5, "measurements"),
     )
     dataset.update(study.shared)
     return dataset
 
 
-def _evidence(file: Dataset, study: Study) -> Dataset:
-    keywords = "SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"
-    evidence = item(**{keyword: file.get(keyword) for keyword in keywords})
+def _evidence(plane: Plane, study: Study) -> Dataset:
+    evidence = identity_of(plane)
     evidence.update(study.shared)
     return evidence
 

@@ -7,7 +7,8 @@ import highdicom
 import numpy as np
 from pydicom.sr.codedict import codes
 
-from petjoint.io.export.study import MAKER, UTF8, Study, description, lesion_name, new_uid
+from petjoint.io.dicom.search import MAKER
+from petjoint.io.export.study import Study, lesion_name, new_uid
 from petjoint.model.solution import Lesion
 
 
@@ -48,17 +49,9 @@ def segmentation(labels: np.ndarray, lesions: Sequence[Lesion], study: Study) ->
             )
             for number, lesion in enumerate(lesions, 1)
         ],
-        series_instance_uid=new_uid(),
-        series_number=study.series_number(3),
-        series_description=description("lesions"),
-        sop_instance_uid=new_uid(),
-        instance_number=1,
-        manufacturer=MAKER,
-        manufacturer_model_name=MAKER,
-        software_versions=version("petjoint"),
         device_serial_number="0",
         content_label="LESIONS",
-        specific_character_set=UTF8,
+        **study.series_arguments(3, "lesions"),
     )
     dataset.update(study.shared)
     return dataset

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
 from petjoint.io.dicom.planes import Plane
-from petjoint.io.dicom.search import read_header
+from petjoint.io.dicom.search import MAKER, read_header
 from petjoint.io.dicom.stack import Stack, stack_of
 from petjoint.io.guards import parsing
 from petjoint.io.raw import LPS_TO_RAS
@@ -18,8 +19,8 @@ from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.solution import Lesion
 
-MAKER = "petjoint"
-UTF8 = "ISO_IR 192"
+_UTF8 = "ISO_IR 192"
+_IDENTITY = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
 # Present in every object, if only empty.
 _ALWAYS = (
     "PatientName",
@@ -62,6 +63,10 @@ def item(**attributes: object) -> Dataset:
     return dataset
 
 
+def identity_of(plane: Plane) -> Dataset:
+    return item(**{keyword: plane.file.get(keyword) for keyword in _IDENTITY})
+
+
 def reference_to(plane: Plane) -> Dataset:
     reference = item(
         ReferencedSOPClassUID=plane.file.SOPClassUID, ReferencedSOPInstanceUID=plane.file.SOPInstanceUID
@@ -99,13 +104,13 @@ class Study:
             stack = stack_of({path: read_header(path) for path in scan.source.files})
             first = stack.planes[0]
             shared = item(
-                SpecificCharacterSet=UTF8,
+                SpecificCharacterSet=_UTF8,
                 StudyInstanceUID=first.get("StudyInstanceUID") or new_uid(),
                 PatientSex=sex if (sex := first.text("PatientSex").upper()) in ("M", "F", "O") else None,
                 **{keyword: first.text(keyword) for keyword in _ALWAYS},
                 **{keyword: value for keyword in _IF_STATED if (value := first.get(keyword))},
             )
-            for keyword in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"):
+            for keyword in _IDENTITY:
                 if not all(plane.file.get(keyword) for plane in stack.planes):
                     raise PetjointError(
                         f"The scan has no {keyword}, so nothing can refer to it. Omit --dicom."
@@ -125,7 +130,7 @@ class Study:
         """Of the first time frame."""
         return self.stack.planes[: self.stack.shape[2]]
 
-    def series_number(self, offset: int) -> int:
+    def _series_number(self, offset: int) -> int:
         """Listed after the scanner's own series, and different for each source."""
         return 9000 + 10 * (int(self.first.number("SeriesNumber") or 0) % 100_000) + offset
 
@@ -152,8 +157,8 @@ class Study:
             SOPInstanceUID=new_uid(),
             SeriesInstanceUID=new_uid(),
             Modality=modality,
-            SeriesNumber=self.series_number(offset),
-            SeriesDescription=description(what),
+            SeriesNumber=self._series_number(offset),
+            SeriesDescription=_description(what),
             InstanceCreationDate=f"{now:%Y%m%d}",
             InstanceCreationTime=f"{now:%H%M%S}",
             InstanceNumber=1,
@@ -166,16 +171,24 @@ class Study:
         dataset.update(self.shared)
         return dataset
 
+    def series_arguments(self, offset: int, what: str) -> dict[str, Any]:
+        """`new_series`, for the objects that highdicom builds."""
+        return {
+            "series_instance_uid": new_uid(),
+            "series_number": self._series_number(offset),
+            "series_description": _description(what),
+            "sop_instance_uid": new_uid(),
+            "instance_number": 1,
+            "manufacturer": MAKER,
+            "manufacturer_model_name": MAKER,
+            "software_versions": version("petjoint"),
+            "specific_character_set": _UTF8,
+        }
+
     def stand_in(self, plane: Plane) -> Dataset:
         """The plane's file, with whatever highdicom needs of a source and the file may lack."""
-        dataset = item(
-            FrameOfReferenceUID=self.frame_of_reference,
-            Modality="PT",
-            **{
-                keyword: plane.file.get(keyword)
-                for keyword in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
-            },
-        )
+        dataset = item(FrameOfReferenceUID=self.frame_of_reference, Modality="PT")
+        dataset.update(identity_of(plane))
         dataset.update(self.shared)
         dataset.update(self.geometry(plane))
         if "PerFrameFunctionalGroupsSequence" in plane.file:
@@ -189,5 +202,5 @@ class Study:
         return dataset
 
 
-def description(what: str) -> str:
+def _description(what: str) -> str:
     return f"{MAKER} {what}, derived, for research"
