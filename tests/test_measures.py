@@ -119,6 +119,16 @@ def test_overlapping_regions_count_once_in_the_totals():
     assert (measured.totals.volume_ml, measured.totals.tlg) == pytest.approx((outer.volume_ml, outer.tlg))
 
 
+@pytest.mark.parametrize("frames", [(), (3,)])
+def test_nan_voxels_do_not_lower_a_mean(frames):
+    data, labels = np.full((10, 10, 10, *frames), 3.0), np.ones((10, 10, 10), np.uint8)
+    data[:, :, :4], labels[:, :, :2] = np.nan, 2
+    measured = petjoint.measure(Image(data, np.eye(4)), Image(labels, np.eye(4)))
+
+    assert (measured.table[0].mean, measured.table[0].volume_ml) == pytest.approx((3, 0.6))
+    assert measured.table[-1].mean is None and "left out of label 1, label 2." in measured.notes[-1]
+
+
 def test_a_dynamic_scan_gives_a_row_for_each_region_and_frame(command, tmp_path):
     scan, radius_mm = blobs((9, 0), half_mm=20)
     frames = FrameTimes((0, 60, 180), (60, 120, 300))

@@ -189,6 +189,15 @@ def test_results_follow_the_scale_of_the_scan(method, scale):
     )
 
 
+def test_a_region_that_reaches_into_nan_keeps_its_mean():
+    scan = SCAN.copy()
+    scan[:, :, :10] = np.nan
+    corrected = correct("gtm", scan)
+
+    assert means(corrected)[1:3].tolist() == pytest.approx(UPTAKES[1:3], rel=0.08)
+    assert any("NaN voxels were left out" in note for note in corrected.notes)
+
+
 def test_clipping_is_reported():
     assert any("below 0" in note for note in correct("rl", NOISY - 1, None).notes)
     assert any("region 4" in note for note in correct("rbv", SCAN - 0.7).notes)

@@ -23,6 +23,7 @@ def measure(
     regions
         A label map, a probability map, an RTSTRUCT, a SEG, or a folder of them. Any grid will do.
     """
+    from petjoint.model.wording import counted
     from petjoint.workflow import measure as workflow
 
     workflow.check_table_name(output)
@@ -31,7 +32,7 @@ def measure(
         measured = workflow.measure(image, regions, threads=threads)
         measured.save(output)
     print_notes(measured.notes)
-    print(f"Wrote {len(measured.table)} rows to {output}, in {image.unit}.")
+    print(f"Wrote {counted(len(measured.table), 'row')} to {output}. Unit: {image.unit}.")
     if totals := measured.totals:
         dmax = "" if totals.dmax_mm is None else f", Dmax {totals.dmax_mm:.1f} mm"
         print(f"All regions together: {totals.volume_ml:.6g} mL, TLG {totals.tlg:.6g}{dmax}.")

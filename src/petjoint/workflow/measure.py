@@ -13,8 +13,8 @@ from petjoint.metrics.region_table import COLUMNS, FRAME_COLUMNS, RegionRow, reg
 from petjoint.metrics.totals import Totals
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.workflow.prepare import working_copy
-from petjoint.workflow.regions import RegionSource, regions_on
+from petjoint.workflow.prepare import checked, working_copy
+from petjoint.workflow.regions import RegionSource, regions_on, without_missing_voxels
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,11 @@ def measure(scan: Image, regions: RegionSource, *, threads: int | None = None) -
     threads
         By default, one for each CPU.
     """
-    if not (isinstance(scan, Image) and np.isfinite([scan.data.min(), scan.data.max()]).all()):
+    placed, notes = regions_on(regions, checked(scan))
+    if not np.isfinite([scan.data.min(), scan.data.max()]).all():
+        placed, cut = without_missing_voxels(placed, scan)
         finite = working_copy(scan)
-        scan = replace(scan, data=scan.from_canonical(finite.data), notes=finite.notes)
-    placed, notes = regions_on(regions, scan)
+        scan = replace(scan, data=scan.from_canonical(finite.data), notes=finite.notes + cut)
     with thread_pool(threads):
         table = region_rows(scan, placed)
     return Measurements(

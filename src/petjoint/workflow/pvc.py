@@ -21,7 +21,7 @@ from petjoint.model.pvc_settings import PvcSettings
 from petjoint.steps.pvc.corrector import Corrector, deconvolve
 from petjoint.steps.pvc.partition import name_regions
 from petjoint.workflow.prepare import working_copy
-from petjoint.workflow.regions import RegionSource, regions_on
+from petjoint.workflow.regions import RegionSource, regions_on, without_missing_voxels
 from petjoint.workflow.write import check_output, write
 
 log = logging.getLogger(__name__)
@@ -106,8 +106,9 @@ def pvc(
         if regions is not None:
             log.info("Preparing the regions")
             placed, region_notes = _working_regions(regions, scan, working)
+            placed, cut = without_missing_voxels(placed, scan.canonical(copy=False))
             corrector = Corrector(placed, shape, sigma_vox, settings)
-            notes += region_notes
+            notes += region_notes + cut
             if corrector.partition.empty and not region_notes:
                 notes.append(f"Left out, for want of voxels: {name_regions(corrector.partition.empty)}.")
 

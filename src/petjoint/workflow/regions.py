@@ -1,12 +1,17 @@
 """A user's own regions, from a file, an image or a list."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from petjoint.io import regions as region_files
 from petjoint.io.region_placement import Regions
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
+from petjoint.model.patch import Patch
 from petjoint.model.region import Region
+from petjoint.model.wording import listed
 
 RegionSource = str | Path | Image | list[Region] | tuple[Region, ...]
 
@@ -29,6 +34,23 @@ def regions_on(source: RegionSource, grid: Image) -> Regions:
         if any(side.stop > size for side, size in zip(region.fractions.box, grid.data.shape, strict=False)):
             raise PetjointError(f"Region {region.title} was read for another grid. Read it for this scan.")
     return list(source), ()
+
+
+def without_missing_voxels(regions: list[Region], scan: Image) -> Regions:
+    """The regions less the voxels where the scan is NaN, as a resliced one is beyond its field of view."""
+    if not np.isnan(scan.data.min()):
+        return regions, ()
+    missing = np.isnan(scan.data)
+    if scan.is_dynamic:
+        # A curve follows the same voxels through every frame that has any.
+        missing = missing[..., ~missing.all(axis=(0, 1, 2))].any(axis=3)
+    kept, cut = [], []
+    for region in regions:
+        box, values = region.fractions.box, region.fractions.values
+        kept.append(replace(region, fractions=Patch(box, values * ~missing[box])))
+        if values[missing[box]].any():
+            cut.append(region.title)
+    return kept, (f"The scan's NaN voxels were left out of {listed(cut, 5)}.",) if cut else ()
 
 
 def read_regions(path: str | Path, scan: Image) -> list[Region]:
