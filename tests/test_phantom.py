@@ -217,3 +217,10 @@ def test_fwhm_of_reference_scans(shared_data, case, tolerance):
     found = measure_resolution(petjoint.read(folder / "pet.nii.gz").canonical())
     expected = json.loads((folder / "case.json").read_text())["fwhm_mm"]
     assert found.psf.fwhm_mm == pytest.approx(expected, rel=tolerance)
+
+
+def test_a_scanned_phantom_cropped_to_its_spheres_keeps_its_background(shared_data):
+    scan = petjoint.read(shared_data / "cases/scanned-nema-2/pet.nii.gz")
+    found = petjoint.phantom(replace(scan, data=scan.data[50:140, 50:140, 32:53]), ratio=10)
+    # The mean of the whole phantom's background, as the data's description gives it.
+    assert not found.background_rois_mm and found.background == pytest.approx(1654, rel=0.03)

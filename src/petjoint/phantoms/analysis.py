@@ -19,6 +19,7 @@ from petjoint.phantoms.resolution import Resolution
 from petjoint.phantoms.sphere_fit import SphereFit, ball
 
 _SEARCH_MARGIN_MM = 4.0
+_BACKGROUND_RADIUS_MM = 12.0
 # A background under this share of the spheres' uptake was not filled.
 _LEAST_BACKGROUND = 0.01
 _RATIO_TOLERANCE = 0.15
@@ -43,7 +44,9 @@ def analyse(
     ring, fits, fills = resolution.ring, resolution.fits, resolution.fills
     largest = [fit for fit, fill in zip(fits, fills, strict=True) if fill == "hot"][:3]
     fitted_uptake = float(np.median([fit.excess + fit.background for fit in largest]))
-    background = max(float(np.median([fit.background for fit in fits])), 0)
+    # The fits' own backgrounds will not do: beside the spheres' cold walls, a real scan reads a tenth low.
+    balls = [ball(scan, point, _BACKGROUND_RADIUS_MM) for point in ring.background_points()]
+    background = max(float(np.median([scan.data[each.box][each.values].mean() for each in balls])), 0)
     is_filled = background > _LEAST_BACKGROUND * fitted_uptake
     layout = Layout.find(scan, ring, fits, background) if is_filled else None
     background = layout.background(scan) if layout else background

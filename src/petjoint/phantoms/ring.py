@@ -62,6 +62,10 @@ class Ring:
         angles = _SIXTHS + turn
         return self.centre_mm + radius_mm * np.column_stack([np.cos(angles), np.sin(angles)]) @ self.across
 
+    def background_points(self) -> np.ndarray:
+        """Six places outside the ring that are 25 mm or more from the spheres and the wall."""
+        return self.points(1.45 * nema.RING_RADIUS_MM, np.pi / 6)
+
     def holds(self, points_mm: np.ndarray) -> bool:
         """Whether each point is near a corner of its own."""
         distances = np.linalg.norm(points_mm[:, None] - self.points(), axis=2)
@@ -98,7 +102,7 @@ def find_spheres(scan: Image) -> np.ndarray:
     near = distances.min(axis=1) < _TOLERANCE_MM
     corners[near] = peaks[distances.argmin(axis=1)[near]]
 
-    background = np.median(at(wide, ring.points(1.45 * nema.RING_RADIUS_MM, np.pi / 6)))
+    background = np.median(at(wide, ring.background_points()))
     levels = at(wide, corners)
     # Earlier editions of the standard leave the two largest spheres cold.
     is_cold = levels < _COLD_BELOW * background
