@@ -339,6 +339,17 @@ def test_command_writes_image_and_means(command, files):
     assert float(rows[2]["volume_ml"]) == pytest.approx(48 * 0.012)
 
 
+def test_one_of_nested_regions_can_be_picked(command, files):
+    petjoint.write(Image(np.stack([LABELS > 0, LABELS == 3], axis=3), AFFINE), "nested.nii")
+    (files / "nested.tsv").write_text("index\tname\n1\tBody\n2\tGTV\n")
+    start = "pvc", "pet.nii.gz", "-o", "out.csv", "--method", "stc", "--fwhm", "6,5,7", "--regions"
+
+    assert "FILE:NAME" in command(*start, "nested.nii")[2]
+    assert command(*start, "nested.nii:gtv")[0] == 0
+    assert float(table(files / "out.csv")[0]["mean_corrected"]) == pytest.approx(12, 0.01)
+    assert [row.name for row in petjoint.measure(Image(SCAN, AFFINE), "nested.nii:2").table] == ["GTV"]
+
+
 def test_command_writes_means_alone(command, files):
     line = "pvc pet.nii.gz -o out.csv --method gtm --fwhm 6,5,7 --regions labels.nii.gz"
     assert command(*line.split())[0] == 0
@@ -358,6 +369,8 @@ def test_command_writes_means_alone(command, files):
         ("-o o.csv --method rl --fwhm 6", "--regions"),
         ("-o o.txt --method gtm --fwhm 6 --regions labels.nii.gz", ".csv"),
         ("-o labels.nii.gz --method gtm --fwhm 6 --regions labels.nii.gz", "is an input"),
+        ("-o labels.nii.gz --method gtm --fwhm 6 --regions labels.nii.gz:1", "is an input"),
+        ("-o o.nii --method gtm --fwhm 6 --regions labels.nii.gz:1,GTV", "no region 'GTV'"),
         ("-o o.nii --method yang --fwhm 6", "no method"),
         ("-o o.nii --method gtm+vc --fwhm 6", "no method"),
         ("-o o.nii --method rl+vc --fwhm 6", "no method"),

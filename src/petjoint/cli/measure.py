@@ -22,6 +22,7 @@ def measure(
     ----------
     regions
         A label map, a probability map, an RTSTRUCT, a SEG, or a folder of them. Any grid will do.
+        FILE:NAME,NAME picks some of its regions.
     """
     from petjoint.model.wording import counted
     from petjoint.workflow import measure as workflow

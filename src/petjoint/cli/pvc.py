@@ -28,16 +28,19 @@ def pvc(
     output
         The image to write, with the regions' means in NAME_means.csv beside it; or a .csv for those alone.
     regions
-        A label map, a 4D map with a volume for each region, an RTSTRUCT or a SEG. Optional for rl and vc.
+        A label map, a 4D map with a volume for each region, an RTSTRUCT or a SEG. FILE:NAME,NAME picks
+        some of its regions. Optional for rl and vc.
     """
     import petjoint
     from petjoint.io.fwhm import read_fwhm
     from petjoint.workflow.pvc import check_pvc_output
+    from petjoint.workflow.regions import split_choice
 
     if fwhm is None:
         raise PetjointError("The scanner's resolution is needed. Give it with --fwhm.")
     psf = read_fwhm(fwhm)
-    check_pvc_output(output, has_regions=regions is not None, inputs=[scan, regions or scan])
+    inputs = [scan, split_choice(regions)[0]] if regions else [scan]
+    check_pvc_output(output, has_regions=regions is not None, inputs=inputs)
     with progress():
         corrected = petjoint.pvc(
             read_scan(scan, reading), regions, fwhm_mm=psf, threads=threads, **asdict(settings)

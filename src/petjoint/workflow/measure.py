@@ -14,7 +14,7 @@ from petjoint.metrics.totals import Totals
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.workflow.prepare import checked, working_copy
-from petjoint.workflow.regions import RegionSource, regions_on, without_missing_voxels
+from petjoint.workflow.regions import RegionSource, chosen_regions, without_missing_voxels
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def measure(scan: Image, regions: RegionSource, *, threads: int | None = None) -
     threads
         By default, one for each CPU.
     """
-    placed, notes = regions_on(regions, checked(scan))
+    placed, notes = chosen_regions(regions, checked(scan))
     if not np.isfinite([scan.data.min(), scan.data.max()]).all():
         placed, cut = without_missing_voxels(placed, scan)
         finite = working_copy(scan)

@@ -21,7 +21,7 @@ from petjoint.model.pvc_settings import PvcSettings
 from petjoint.steps.pvc.corrector import Corrector, deconvolve
 from petjoint.steps.pvc.partition import name_regions
 from petjoint.workflow.prepare import working_copy
-from petjoint.workflow.regions import RegionSource, regions_on, without_missing_voxels
+from petjoint.workflow.regions import RegionSource, chosen_regions, regions_on, without_missing_voxels
 from petjoint.workflow.write import check_output, write
 
 log = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ def pvc(
 
 def _working_regions(source: RegionSource, scan: Image, working: Image) -> Regions:
     if not isinstance(source, (list, tuple)) or scan.same_grid(working):
-        return regions_on(source, working)
+        return chosen_regions(source, working)
     # A list was read for the scan's own axis order.
     drawings = (
         Drawing(region.label, region.name, region.fractions, scan.affine, scan.data.shape[:3])

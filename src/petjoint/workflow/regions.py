@@ -15,6 +15,8 @@ from petjoint.model.wording import listed
 
 RegionSource = str | Path | Image | list[Region] | tuple[Region, ...]
 
+_LISTED_REGIONS = 12
+
 
 def regions_on(source: RegionSource, grid: Image) -> Regions:
     """Regions on the grid and in the axis order of an image, and notes on them.
@@ -36,6 +38,31 @@ def regions_on(source: RegionSource, grid: Image) -> Regions:
     return list(source), ()
 
 
+def split_choice(source: str | Path) -> tuple[Path, list[str]]:
+    """The file of FILE:NAME,NAME and its names, of which a plain path has none."""
+    path, _, wanted = str(source).rpartition(":")
+    if not path or not Path(path).exists() or Path(source).exists():
+        return Path(source), []
+    return Path(path), [name.strip() for name in wanted.split(",")]
+
+
+def chosen_regions(source: RegionSource, grid: Image) -> Regions:
+    """Like `regions_on`, but FILE:NAME,NAME picks a file's regions by name or label."""
+    if not isinstance(source, (str, Path)):
+        return regions_on(source, grid)
+    path, names = split_choice(source)
+    regions, notes = regions_on(path, grid)
+
+    def answers_to(region: Region, name: str) -> bool:
+        return bool(name) and name.lower() in (region.name.lower(), str(region.label))
+
+    for name in names:
+        if not any(answers_to(region, name) for region in regions):
+            titles = listed([region.name or str(region.label) for region in regions], _LISTED_REGIONS)
+            raise PetjointError(f"{path} has no region {name!r}. Choose among {titles}.")
+    return [each for each in regions if not names or any(answers_to(each, name) for name in names)], notes
+
+
 def without_missing_voxels(regions: list[Region], scan: Image) -> Regions:
     """The regions less the voxels where the scan is NaN, as a resliced one is beyond its field of view."""
     if not np.isnan(scan.data.min()):
@@ -50,7 +77,7 @@ def without_missing_voxels(regions: list[Region], scan: Image) -> Regions:
         kept.append(replace(region, fractions=Patch(box, values * ~missing[box])))
         if values[missing[box]].any():
             cut.append(region.title)
-    return kept, (f"The scan's NaN voxels were left out of {listed(cut, 5)}.",) if cut else ()
+    return kept, (f"The scan's NaN voxels were left out of {listed(cut, _LISTED_REGIONS)}.",) if cut else ()
 
 
 def read_regions(path: str | Path, scan: Image) -> list[Region]:

@@ -142,7 +142,8 @@ class Partition:
             ]
             raise PetjointError(
                 f"Cannot tell apart {name_regions(rivals)}, which overlap: their fractions add up to as "
-                f"much as {covered.max():.3g}. Give each voxel to one region, or fractions that add up to 1."
+                f"much as {covered.max():.3g}. Give each voxel to one region, or pick regions that do "
+                "not overlap with --regions FILE:NAME,NAME."
             )
         self.notes.append(
             f"The regions overlap in {np.count_nonzero(covered > 1 + _ROUNDING)} voxels, which were shared "
