@@ -3,8 +3,6 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -19,25 +17,20 @@ from petjoint.model.run_options import RunOptions
 _TYPES = {name: kind for name, kind in option_types().items() if name not in NOT_PER_SCAN}
 _COLUMNS = ("path", "id", *_TYPES)
 _FREE_TEXT = "note"
+_WORKBOOKS = (".xlsx", ".xls", ".ods")
 _ID = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def is_manifest(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods") and not path.is_dir()
+    return path.suffix.lower() in (".csv", ".tsv", ".txt", *_WORKBOOKS) and not path.is_dir()
 
 
 def read_manifest(path: Path, options: RunOptions) -> list[tuple[Job, str]]:
     """Each row's job and its line, for messages. An empty cell leaves the option as it is."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+    if path.suffix.lower() in _WORKBOOKS:
         raise PetjointError(f"{path} is a workbook. Save it as CSV in UTF-8, and give that file.")
-    try:
-        rows = read_rows(path, ("path",))
-    except PetjointError as error:
-        if isinstance(damage := error.__context__, UnicodeDecodeError):
-            line = damage.object.count(b"\n", 0, damage.start) + 1
-            raise PetjointError(f"Line {line} of {path} is not UTF-8. Save it as “CSV UTF-8”.") from None
-        raise
+    rows = read_rows(path, ("path",))
     if not rows:
         raise PetjointError(f"{path} has no rows under its header. Add one for each scan.")
     header = _check_lines(path)
@@ -96,10 +89,12 @@ def _job(row: Row, base: Path, options: RunOptions, has_ids: bool, has_semicolon
         if name not in _TYPES:
             raise PetjointError(f"{row.where} has {text[:40]!r} under no known column. Name the column.")
         values[name] = _value(row, name, has_semicolons)
-    with _naming(row):
+    try:
         options = changed(options, located(values, base))
         if "fwhm" in values:
             read_fwhm(options.fwhm or "")
+    except PetjointError as error:
+        raise PetjointError(f"{row.where}: {error}") from None
     path = absolute(base / Path(_slashed(row.text("path"))).expanduser())
     shown = "" if has_ids else row.text("path")
     return Job(id=given_id or default_id(path), path=path, shown_path=shown, options=options)
@@ -141,11 +136,3 @@ def _check_grouping(row: Row, name: str, group_marks: str) -> None:
 def _slashed(text: str) -> str:
     """A manifest made on Windows has to work on a cluster."""
     return text.replace("\\", "/")
-
-
-@contextmanager
-def _naming(row: Row) -> Iterator[None]:
-    try:
-        yield
-    except PetjointError as error:
-        raise PetjointError(f"{row.where}: {error}") from None

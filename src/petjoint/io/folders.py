@@ -6,7 +6,7 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -15,7 +15,8 @@ from petjoint.model.errors import PetjointError
 _PREFIX = ".petjoint"
 # Lists what petjoint wrote, which is all that it replaces unasked.
 _MANIFEST = f"{_PREFIX}-files"
-_PARTIAL = f"{_PREFIX}-partial"
+# Starts the name of whatever is not complete yet.
+PARTIAL = f"{_PREFIX}-partial"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _STALE_LOCK_S = 10
 
@@ -27,11 +28,14 @@ def check_folder(
     folder: Path, kind: Kind | None = None, *, overwrite: bool = False, beside: Path | None = None
 ) -> None:
     """Refuse a folder that `output_folder` would refuse, before any time is spent. It may hold `beside`."""
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise PetjointError(f"{folder} is a file. Give a folder for the output.")
-    if overwrite:
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise PetjointError(f"{nearest} is a file. Give a folder for the output.")
+    if not os.access(nearest, os.W_OK):
+        raise PetjointError(
+            f"{nearest.absolute()} is read-only for you. Choose another folder for the output."
+        )
+    if overwrite or nearest != folder:
         return
     ours = written_before(folder) | _DESKTOP_LITTER
     for other in get_args(Kind):
@@ -42,11 +46,11 @@ def check_folder(
             )
     if beside and beside.resolve().parent == folder.resolve():
         ours.add(beside.name)
-    others = sorted(name for name in _files_in(folder) - ours if not name.startswith(_PREFIX))
-    if others:
-        raise PetjointError(
-            f"{folder} holds other files, such as {others[0]}. Choose another folder, or pass --overwrite."
-        )
+    for name in _files_in(folder):
+        if name not in ours and not name.startswith(_PREFIX):
+            raise PetjointError(
+                f"{folder} holds other files, such as {name}. Choose another folder, or pass --overwrite."
+            )
 
 
 def check_inputs_stay(folder: Path, inputs: Iterable[Path]) -> None:
@@ -74,7 +78,7 @@ def output_folder(
     """
     check_folder(folder, kind, overwrite=overwrite, beside=beside)
     home = folder if folder.exists() else folder.parent
-    staging = home / f"{_PARTIAL}-{secrets.token_hex(4)}"
+    staging = home / f"{PARTIAL}-{secrets.token_hex(4)}"
     try:
         with _failures_named(folder):
             staging.mkdir(parents=True)
@@ -97,9 +101,11 @@ def output_folder(
 @contextmanager
 def output_file(path: Path) -> Iterator[Path]:
     """A path with the same ending to write to, which becomes `path` once it is complete."""
-    if path.is_dir():
-        raise PetjointError(f"{path} is a folder. Give a file name for the output.")
-    staging = path.with_name(f"{_PARTIAL}-{secrets.token_hex(4)}-{path.name}")
+    if path.exists() and not path.is_file():
+        kind = "folder" if path.is_dir() else "device or a pipe"
+        raise PetjointError(f"{path} is a {kind}. Give a file name for the output.")
+    check_folder(path.parent, overwrite=True)
+    staging = path.with_name(f"{PARTIAL}-{secrets.token_hex(4)}-{path.name}")
     with _failures_named(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -125,10 +131,10 @@ def write_text(path: Path, text: str) -> None:
         staging.write_text(text + "\n", encoding="utf-8")
 
 
-def _files_in(folder: Path) -> set[str]:
+def _files_in(folder: Path) -> Iterator[str]:
     # Unlike rglob, this passes over the staging folder of another run that vanishes meanwhile.
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {path.relative_to(folder).as_posix() for path in paths}
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names))
+    return (path.relative_to(folder).as_posix() for path in paths)
 
 
 def written_before(folder: Path) -> set[str]:
@@ -139,17 +145,27 @@ def written_before(folder: Path) -> set[str]:
 
 
 def _replace_contents(staging: Path, folder: Path) -> None:
+    """All or nothing, even after Ctrl-C or with a file that a spreadsheet on Windows holds open."""
+    new = sorted(_files_in(staging))
+    earlier = written_before(folder).union(new).intersection(_files_in(folder))
     # The earlier result goes first, so that the folder never mixes two.
-    earlier = written_before(folder) & _files_in(folder)
-    for name in earlier:
-        (folder / name).unlink()
+    moves = [(folder / name, staging / _PREFIX / name) for name in sorted(earlier, reverse=True)]
+    moves += [(staging / name, folder / name) for name in new]
+    with ExitStack() as undo:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            undo.callback(_move_back, source, target)
+            source.replace(target)
+        undo.pop_all()
     for below in sorted({parent for name in earlier for parent in Path(name).parents[:-1]}, reverse=True):
         # One that still holds a user's file stays.
         with suppress(OSError):
             (folder / below).rmdir()
-    for name in sorted(_files_in(staging)):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).replace(folder / name)
+
+
+def _move_back(source: Path, target: Path) -> None:
+    if not os.path.lexists(source):
+        target.replace(source)
 
 
 @contextmanager

@@ -56,8 +56,9 @@ def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
                 header = _names(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
                 if set(columns) <= set(header):
                     return _rows_under(header, lines, start + 1, separator, path)
-    except UnicodeDecodeError:
-        raise PetjointError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        number = error.object.count(b"\n", 0, error.start) + 1
+        raise PetjointError(f"Line {number} of {path} is not UTF-8 text. Save it again as UTF-8.") from None
     except csv.Error as error:
         raise PetjointError(f"Cannot read {path} as a table: {error}. Check its quotes.") from None
     raise PetjointError(f"{path} has no header with the columns {', '.join(columns)}. Add one.")
