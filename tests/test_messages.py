@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import numba
 import pytest
 from small_scans import FWHM_MM, GRID, blurred
 
 import petjoint
+import petjoint.kernels.compiling
 from petjoint import Image, PetjointError
+from petjoint.cli.terminal import progress
 from petjoint.io.guards import parsing
 
 
@@ -25,6 +28,17 @@ def test_a_folder_of_image_files_has_them_listed(study, command, tmp_path):
 def test_batch_shows_a_pattern_for_image_files(study, command, tmp_path):
     status, _, message = command("batch", study, "-o", tmp_path / "out")
     assert status == 1 and str(study / "*" / "PET_image.nii.gz") in message and "manifest" in message
+
+
+def test_a_log_is_told_once_of_compiling(capsys):
+    def unseen(value):
+        return value
+
+    unseen.__module__ = "petjoint.kernels.compiling"
+    with progress():
+        for value in (1, 1.0):
+            numba.njit(unseen)(value)
+    assert capsys.readouterr().err.count("Note: Compiling") == 1
 
 
 def test_a_long_reason_is_not_cut_within_a_word():

@@ -1,12 +1,14 @@
 """An output folder is never half written, and nothing in it is lost."""
 
 import errno
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -92,17 +94,60 @@ def test_a_lack_of_memory_is_one_line(scan_file, command, tmp_path, monkeypatch,
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-def test_ctrl_c_while_writing_leaves_nothing(scan_file, tmp_path):
-    stall = "import time, petjoint.workflow.result as r; r.run_page = lambda _: time.sleep(60)"
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_while_writing_leaves_nothing(scan_file, tmp_path, stop):
+    stall = "import time, petjoint.report.run_page as r; r.run_page = lambda _: time.sleep(60)"
     stall += "; from petjoint.cli import main; main()"
     arguments = [sys.executable, "-c", stall, "run", scan_file, "--fwhm", "7", "-o", tmp_path / "out"]
     restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
         while process.poll() is None and not list(tmp_path.glob("*/run.json")):
             time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
-    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
+    assert (process.returncode, list(tmp_path.iterdir())) == (128 + stop, [])
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+@pytest.mark.parametrize("failing", range(7))
+def test_a_failure_while_files_are_swapped_restores_the_earlier_result(tmp_path, monkeypatch, error, failing):
+    def write(*names):
+        with output_folder(tmp_path) as staging:
+            for name in names:
+                (staging / name).parent.mkdir(exist_ok=True)
+                (staging / name).write_text(str(names))
+
+    def replace(source, target):
+        if next(moves) == failing:
+            raise error
+        source.rename(target)
+
+    write("a", "dicom/b", "c")
+    before, moves = contents(tmp_path), itertools.count()
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(error):
+        write("a", "d")
+    assert contents(tmp_path) == before
+
+
+def test_a_read_only_folder_is_refused_before_the_scan_is_read(command, tmp_path, monkeypatch):
+    # Permissions would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)
+    assert f"{tmp_path} is read-only" in command("run", "absent.nii", "-o", tmp_path / "new/out")[2]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a named pipe")
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(PetjointError, match="pipe"), output_file(tmp_path / "pipe") as staging:
+        staging.touch()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_memory_limit_that_libraries_cannot_load_in_is_refused(scan_file, tmp_path):
+    limited = "sh", "-c", 'ulimit -v 400000 && exec "$@"', "sh", sys.executable, "-m", "petjoint"
+    done = subprocess.run([*limited, "run", scan_file, "-o", tmp_path], capture_output=True, timeout=100)
+    assert done.returncode == 1 and done.stderr.startswith(b"petjoint: Memory is limited to 409 MB")
 
 
 def test_two_runs_into_one_folder_never_mix(tmp_path):

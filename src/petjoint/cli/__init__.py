@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from petjoint.cli.startup import collect_garbage_rarely, import_nibabel_alone
+from petjoint.cli.memory_limit import fit_memory_limit, memory_limit_mb
+from petjoint.cli.startup import collect_garbage_rarely, import_nibabel_alone, unwind_on_termination
 from petjoint.cli.terminal import INTERRUPTED
 from petjoint.model.errors import PetjointError
-from petjoint.model.wording import system_failure
+from petjoint.model.wording import is_out_of_memory, system_failure
 
 # Each is the function of that name in the module of that name.
 COMMANDS = {
@@ -54,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         command, bound, _ = build_app().parse_args(arguments, exit_on_error=False, print_error=False)
         if command.__name__ in COMMANDS:
+            fit_memory_limit()
+            unwind_on_termination()
             import_nibabel_alone()
         command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
@@ -64,6 +67,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except PetjointError as error:
         sys.exit(f"petjoint: {error}")
     except Exception as error:
+        if is_out_of_memory(error) and (limit_mb := memory_limit_mb()):
+            sys.exit(
+                f"petjoint: Out of memory. Raise the limit of {limit_mb} MB (ulimit -v), or crop the scan."
+            )
         if reason := system_failure(error):
             sys.exit(f"petjoint: {reason}")
         raise

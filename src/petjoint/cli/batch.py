@@ -44,10 +44,8 @@ def batch(
         sys.exit(INTERRUPTED)
     print_notes(result.notes)
     scans, failed = result.scans, result.failed
-    reused, warned = (
-        sum(scan.reused for scan in scans),
-        sum(bool(scan.summary.get("warnings")) for scan in scans),
-    )
+    reused = sum(scan.reused for scan in scans)
+    warned = sum(bool(scan.summary.get("warnings")) for scan in scans)
     remarks = [f"{reused} from before"] * bool(reused) + [f"{warned} with warnings"] * bool(warned)
     remark = f" ({', '.join(remarks)})" if remarks else ""
     print(f"Scans done: {len(scans) - len(failed)} of {len(scans)}{remark}. See {output / 'index.html'}.")

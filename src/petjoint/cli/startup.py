@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 from importlib import import_module
 
@@ -10,6 +11,11 @@ def collect_garbage_rarely() -> None:
     """Imports make hundreds of thousands of lasting objects, which Python would search again and again."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+
+
+def unwind_on_termination() -> None:
+    """A scheduler ends a job with SIGTERM, which would otherwise leave half-written files behind."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
 
 
 def import_nibabel_alone() -> None:

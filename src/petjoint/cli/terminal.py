@@ -2,8 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 INTERRUPTED = 130
 """The exit status after Ctrl-C."""
@@ -11,27 +12,34 @@ INTERRUPTED = 130
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """Show the library's latest log line beside a spinner, if standard error is a terminal."""
+    """Show the library's latest log line beside a spinner. Without a terminal, tell only of compiling."""
     if not sys.stderr.isatty():
-        yield
+        with _following("petjoint.kernels.compiling", cache(lambda line: print_notes([f"{line}."]))):
+            yield
         return
     from rich.console import Console
     from rich.text import Text
 
-    logger = logging.getLogger("petjoint")
-    with Console(stderr=True).status("Starting") as status:
+    with (
+        Console(stderr=True).status("Starting") as status,
+        _following("petjoint", lambda line: status.update(Text(line))),
+    ):
+        yield
 
-        class Spinner(logging.Handler):
-            def emit(self, record: logging.LogRecord) -> None:
-                status.update(Text(record.getMessage()))
 
-        handler = Spinner()
-        logger.setLevel(logging.INFO)
-        logger.addHandler(handler)
-        try:
-            yield
-        finally:
-            logger.removeHandler(handler)
+@contextmanager
+def _following(name: str, show: Callable[[str], None]) -> Iterator[None]:
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show(record.getMessage())
+
+    logger, handler = logging.getLogger(name), Handler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def print_notes(notes: Iterable[str]) -> None:
