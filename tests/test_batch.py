@@ -86,12 +86,55 @@ def test_a_rerun_does_only_what_is_missing_or_changed(tmp_path):
     edits.write_text('{"format_version": 1, "edits": []}')
     manifest.write_text("id,path,fwhm,edits\nb,b/pet.nii.gz,7,out/b/edits.json\na,a/pet.nii.gz,7,\n")
     assert redone(manifest, output) == ["b"]
-    row = table(output / "lesions.csv")[0]
-    exclusion = {"action": "exclude", "points_mm": [[float(row[f"{axis}_mm"]) for axis in "xyz"]]}
-    edits.write_text(json.dumps({"format_version": 1, "edits": [exclusion]}))
+    exclude_first_lesion(output, edits)
     assert redone(manifest, output) == ["b"]
     assert [row["scan"] for row in table(output / "lesions.csv")] == ["b", "a", "a"]
     assert redone(manifest, output, max_iterations=2) == ["b", "a"]
+
+
+def exclude_first_lesion(output, path):
+    row = table(output / "lesions.csv")[0]
+    exclusion = {"action": "exclude", "points_mm": [[float(row[f"{axis}_mm"]) for axis in "xyz"]]}
+    path.write_text(json.dumps({"format_version": 1, "edits": [exclusion]}))
+
+
+def test_a_review_in_a_scans_folder_is_never_lost(command, tmp_path):
+    manifest, output = write_cohort(tmp_path, "a"), tmp_path / "out"
+    petjoint.batch(manifest, output)
+    exclude_first_lesion(output, tmp_path / "mine.json")
+    assert command("run", "a/pet.nii.gz", "--fwhm", 7, "-o", "out/a", "--edits", "mine.json")[0] == 0
+    reviewed = (output / "a/run.json").read_bytes()
+
+    (tmp_path / "older.json").write_text('{"format_version": 1, "edits": []}')
+    for edits in (None, "older.json"):
+        (scan,) = petjoint.batch(manifest, output, edits=edits).failed
+        assert "holds a review" in scan.error and (output / "a/run.json").read_bytes() == reviewed
+
+    (tmp_path / "mine.json").rename(output / "a/edits.json")
+    (scan,) = petjoint.batch(manifest, output).scans
+    assert (scan.summary["reviewed"], len(scan.lesions)) == (True, 1)
+    assert redone(manifest, output) == []
+
+    # The reviewer takes the edit back, and then loses the file.
+    (tmp_path / "older.json").replace(output / "a/edits.json")
+    assert len(petjoint.batch(manifest, output).scans[0].lesions) == 2
+    (output / "a/edits.json").unlink()
+    assert petjoint.batch(manifest, output).failed
+    assert not petjoint.batch(manifest, output, overwrite=True).scans[0].summary["reviewed"]
+
+
+def test_a_manifest_is_not_replaced_by_a_table(tmp_path):
+    manifest = write_cohort(tmp_path, "a").rename(tmp_path / "scans.csv")
+    with pytest.raises(petjoint.PetjointError, match="Rename the manifest"):
+        petjoint.batch("scans.csv", ".", overwrite=True)
+    assert manifest.read_text().startswith("id,path")
+
+
+def test_a_weight_that_several_scans_share_gets_a_note(tmp_path):
+    (tmp_path / "cohort.csv").write_text("path,weight_kg\na.nii,60\nb.nii,\n")
+    assert petjoint.batch("cohort.csv", "out", weight_kg=70).notes == ()
+    (note,) = petjoint.batch(["cohort.csv", "c.nii"], "out", weight_kg=70).notes
+    assert note.startswith("2 scans were given the same weight_kg")
 
 
 def test_the_table_never_keeps_stale_rows(tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from petjoint.cohort.options import changed, located, option_types, option_value
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
 from petjoint.cohort.overview import check_batch_folder, claimed, write_overview
 from petjoint.cohort.resources import Resources, available_bytes
+from petjoint.cohort.reviews import with_saved_edits
 from petjoint.cohort.task import Task, failure, waiting
 from petjoint.io.bids import write_description
 from petjoint.io.fwhm import read_fwhm
@@ -65,11 +66,10 @@ def batch(
     if processes is not None and (scheduler or processes < 1):
         raise PetjointError("Give 1 or more processes, or a scheduler, whose workers set their number.")
     output = Path(output).expanduser().resolve()
-    check_batch_folder(output, options.overwrite)
-    paths = map(Path, [inputs] if isinstance(inputs, str | Path) else inputs)
+    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    check_batch_folder(output, paths, options.overwrite)
     jobs, notes = gather_jobs(paths, options)
-    if len(jobs) > 1 and (shared := [name for name in _OF_ONE_PATIENT if option_values(options)[name]]):
-        notes.append(f"All scans were given one {' and '.join(shared)}. A manifest gives each its own.")
+    notes += _sharing_notes(jobs, options)
 
     with claimed(output):
         for root in {job.bids_root for job in jobs if job.bids_root}:
@@ -132,6 +132,7 @@ def _plan(jobs: list[Job], output: Path) -> tuple[dict[str, ScanOutcome], list[T
     scans, tasks = {}, []
     for job in jobs:
         try:
+            job = with_saved_edits(job, output / job.id)
             task = Task(job, output, job.fingerprint())
         except OSError as error:
             scans[job.id] = failure(job, error)
@@ -155,8 +156,16 @@ def _run(
     return run_locally(tasks, Resources(available_bytes(), available_threads(), processes, threads))
 
 
+def _sharing_notes(jobs: Sequence[Job], options: RunOptions) -> list[str]:
+    notes, given = [], option_values(options)
+    for name in filter(given.get, _OF_ONE_PATIENT):
+        if (count := sum(option_values(job.options)[name] == given[name] for job in jobs)) > 1:
+            notes.append(f"{count} scans were given the same {name}. A manifest gives each its own.")
+    return notes
+
+
 def _unit_notes(scans: Sequence[ScanOutcome]) -> list[str]:
     units = sorted({scan.summary["unit"] for scan in scans if scan.summary})
-    return [f"The scans are in different units ({', '.join(units)}), so do not pool their uptake."] * (
-        len(units) > 1
-    )
+    if len(units) < 2:
+        return []
+    return [f"The scans are in different units ({', '.join(units)}), so do not pool their uptake."]

@@ -3,11 +3,13 @@
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 import psutil
@@ -48,7 +50,8 @@ def run_locally(tasks: Sequence[Task], resources: Resources) -> Generator[ScanOu
                 threads = resources.threads_for(queue[0].bytes, len(queue) + len(running))
                 process = idle.pop() if idle else _start_process()
                 try:
-                    future = process.submit(queue[0].task.run, threads)
+                    with _ctrl_c_held():
+                        future = process.submit(queue[0].task.run, threads)
                 except BrokenExecutor:
                     # It died between two scans.
                     process.shutdown()
@@ -77,6 +80,16 @@ def run_locally(tasks: Sequence[Task], resources: Resources) -> Generator[ScanOu
 def _start_process() -> ProcessPoolExecutor:
     # Unlike the standard library's pool, loky's does not run the user's script again in each process.
     return ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),))
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A process that starts meanwhile inherits this, and so prints no traceback from its imports."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def _follow_parent(parent_id: int) -> None:

@@ -2,17 +2,18 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from petjoint.cohort.job import absolute
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
 from petjoint.cohort.task import FORMAT_VERSION, MARKER
 from petjoint.io.bids import check_derivatives_folder
-from petjoint.io.folders import check_folder, output_file, write_text
+from petjoint.io.folders import PARTIAL, check_folder, output_file, write_text
 from petjoint.io.records import write_record
 from petjoint.io.results import COLUMNS
 from petjoint.io.stored_results import is_result_folder
@@ -25,15 +26,16 @@ SCAN_COLUMNS = (
     *("fwhm_x_mm", "fwhm_y_mm", "fwhm_z_mm", "fwhm_origin", "reviewed", "warnings", "error"),
 )
 _WITHHELD = "The reason may name the input, so it is not stored. Run the batch again to see it."
-_LEFT_BY_A_KILL = ".petjoint-partial-*"
 
 
-def check_batch_folder(output: Path, overwrite: bool) -> None:
+def check_batch_folder(output: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    for path in inputs:
+        if path.name.lower() in ("lesions.csv", "scans.csv") and absolute(path).parent == output:
+            raise PetjointError(f"{path} would be replaced by the batch's own table. Rename the manifest.")
     if is_result_folder(output):
         raise PetjointError(f"{output} holds the result of one scan. Choose another folder for the batch.")
     check_derivatives_folder(output)
-    if not (output / MARKER).exists():
-        check_folder(output, overwrite=overwrite)
+    check_folder(output, overwrite=overwrite or (output / MARKER).exists())
 
 
 @contextmanager
@@ -50,7 +52,7 @@ def claimed(output: Path) -> Iterator[None]:
     try:
         write_record(output / MARKER, FORMAT_VERSION, {})
         for depth in ("", "*/", "sub-*/pet/", "sub-*/ses-*/pet/"):
-            for leftover in output.glob(depth + _LEFT_BY_A_KILL):
+            for leftover in output.glob(f"{depth}{PARTIAL}-*"):
                 if leftover.is_dir():
                     shutil.rmtree(leftover, ignore_errors=True)
                 else:

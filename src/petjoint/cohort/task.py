@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from petjoint.cohort.job import Job, petjoint_version
 from petjoint.cohort.outcome import ScanOutcome
+from petjoint.cohort.reviews import check_review_stays
 from petjoint.io.bids import write_derivatives
 from petjoint.io.folders import output_file, written_before
 from petjoint.io.records import write_record
@@ -37,13 +39,17 @@ class Task:
 
     def earlier_outcome(self) -> ScanOutcome | None:
         """Only if it was made from the same input and settings, and all its files are still there."""
-        try:
+        record = self._own_record()
+        if not record or record["fingerprint"] != self.fingerprint:
+            return None
+        return replace(self._done(record["content"]), reused=True)
+
+    def _own_record(self) -> dict[str, Any] | None:
+        """Only if the folder still holds the result that a batch left there, whole."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
             record = json.loads((self.folder / _RECORD).read_bytes())
-            stored = record["format_version"], record["fingerprint"], record["state"]
-            if stored == (FORMAT_VERSION, self.fingerprint, self._state(record["files"])):
-                return replace(self._done(record["content"]), reused=True)
-        except (OSError, ValueError, KeyError, TypeError):
-            pass
+            if (record["format_version"], record["state"]) == (FORMAT_VERSION, self._state(record["files"])):
+                return record
         return None
 
     def run(self, threads: int) -> ScanOutcome:
@@ -60,7 +66,10 @@ class Task:
                 f"The worker has petjoint {petjoint_version()}. Install {self.version} there."
             )
         job, record = self.job, self.folder / _RECORD
-        # Reviewers save their edits beside the report, and those files stay.
+        # The batch's own review may give way to newer edits, whatever they are.
+        if not job.options.overwrite and not (job.options.edits and self._own_record()):
+            check_review_stays(self.folder, job.options.edits)
+        # The scan may have changed since, and files that users have put beside its report stay.
         overwrite = job.options.overwrite or record.exists()
         options = replace(job.options, threads=threads, overwrite=overwrite)
         result = run_file(job.path, self.folder, options, among=job.files)

@@ -1,0 +1,36 @@
+"""Reviews in a batch's folders, which cost a person's time and cannot be computed again."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from petjoint.cohort.job import Job
+from petjoint.io.edits import read_edits
+from petjoint.model.edits import Edit
+from petjoint.model.errors import PetjointError
+
+# The name under which the report saves a review.
+_EDITS = "edits.json"
+
+
+def with_saved_edits(job: Job, folder: Path) -> Job:
+    """A review that is saved beside the scan's report applies, unless another is given."""
+    if job.options.edits or not (folder / _EDITS).is_file():
+        return job
+    return replace(job, options=replace(job.options, edits=folder / _EDITS))
+
+
+def check_review_stays(folder: Path, edits: Path | None) -> None:
+    """Refuse to replace a reviewed result, unless `edits` has all that was done to it."""
+    try:
+        record = json.loads((folder / "run.json").read_bytes())
+        done = {Edit(each["action"], each["points_mm"], each["name"]) for each in record["edits"]}
+        is_reviewed = done or record["reviewed"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        # Running again is how a damaged result is mended.
+        return
+    if is_reviewed and not (edits and done <= set(read_edits(edits).edits)):
+        raise PetjointError(
+            f"{folder} holds a review that the batch would lose. To keep it, save it from the report there "
+            f"as {edits or folder / _EDITS}. To drop it, delete the folder."
+        )
