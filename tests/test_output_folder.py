@@ -130,6 +130,16 @@ def test_a_failure_while_files_are_swapped_restores_the_earlier_result(tmp_path,
     assert contents(tmp_path) == before
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_file_that_was_silently_cut_short_replaces_nothing(tmp_path, monkeypatch):
+    path = tmp_path / "scan.nrrd"
+    path.write_text("whole")
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: Path("/dev/full").open("wb"))  # noqa: SIM115
+    with pytest.raises(OSError, match=r"No space.*scan\.nrrd"), output_file(path) as staging:
+        staging.write_text("who")
+    assert contents(tmp_path) == {Path("scan.nrrd"): b"whole"}
+
+
 def test_a_read_only_folder_is_refused_before_the_scan_is_read(command, tmp_path, monkeypatch):
     # Permissions would not stop root.
     monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)

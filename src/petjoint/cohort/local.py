@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from multiprocessing import resource_tracker
 
 import psutil
 from loky import ProcessPoolExecutor
@@ -87,6 +88,8 @@ def _ctrl_c_held() -> Iterator[None]:
     """A process that starts meanwhile inherits this, and so prints no traceback from its imports."""
     with ExitStack() as stack:
         if sys.platform != "win32":
+            # Left to start later, this would lift the hold.
+            resource_tracker.ensure_running()
             before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +20,7 @@ _MANIFEST = f"{_PREFIX}-files"
 PARTIAL = f"{_PREFIX}-partial"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _STALE_LOCK_S = 10
+_BLOCK_BYTES = 4096
 
 # Each command's output is known by the JSON file of that name.
 Kind = Literal["run", "phantom", "simulation", "comparison"]
@@ -109,10 +111,21 @@ def output_file(path: Path) -> Iterator[Path]:
     with _failures_named(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            yield staging
+            with _full_disk_noticed(path.parent):
+                yield staging
             staging.replace(path)
         finally:
             staging.unlink(missing_ok=True)
+
+
+@contextmanager
+def _full_disk_noticed(folder: Path) -> Iterator[None]:
+    """On a full disk ITK raises an error that names no cause, or silently drops a file's last bytes."""
+    try:
+        yield
+    finally:
+        with tempfile.TemporaryFile(prefix=PARTIAL, dir=folder) as probe:
+            probe.write(bytes(_BLOCK_BYTES))
 
 
 @contextmanager
