@@ -49,15 +49,16 @@ def run_locally(tasks: Sequence[Task], resources: Resources) -> Generator[ScanOu
         while queue or running:
             while queue and len(running) < resources.most_processes and has_room(queue[0]):
                 threads = resources.threads_for(queue[0].bytes, len(queue) + len(running))
-                process = idle.pop() if idle else _start_process()
+                # It stays listed throughout, so that Ctrl-C at any point ends it.
+                idle = idle or [_start_process()]
                 try:
                     with _ctrl_c_held():
-                        future = process.submit(queue[0].task.run, threads)
+                        future = idle[-1].submit(queue[0].task.run, threads)
                 except BrokenExecutor:
                     # It died between two scans.
-                    process.shutdown()
+                    idle.pop().shutdown()
                     continue
-                running[future] = queue.popleft(), process
+                running[future] = queue.popleft(), idle.pop()
             # A process that has no scan to take would only hold memory.
             while idle:
                 idle.pop().shutdown()
