@@ -17,6 +17,7 @@ from review_scene import (
     read_rows,
     row_at,
 )
+from scipy import ndimage
 
 import petjoint
 from petjoint.io.edits import read_edits
@@ -156,6 +157,34 @@ def test_totals_are_unreviewed_if_the_lesions_differ_from_those_seen(replay, kep
     assert any(message in text for text in result.warnings)
 
 
+def test_a_kept_lesion_that_joins_an_excluded_one_is_not_lost_in_silence(replay):
+    result = replay(Edit("exclude", CAPSULE_ENDS[:1]), kept_mm=[NODE, BLADDER, CAPSULE_ENDS[1]])
+
+    assert not result.reviewed
+    assert any("also holds uptake that the review kept" in text for text in result.warnings)
+
+
+def test_an_excluded_spot_that_is_no_longer_found_leaves_the_review_whole(replay):
+    assert replay(Edit("exclude", [EMPTY]), kept_mm=[NODE, BLADDER, CAPSULE]).reviewed
+
+
+def test_a_failed_addition_gets_one_note(plain, replay):
+    result = replay(Edit("add", [(900, 0, 0)]), kept_mm=[NODE, BLADDER, CAPSULE, (900, 0, 0)])
+
+    [note] = set(result.warnings) - set(plain.warnings)
+    assert "was not applied" in note
+
+
+def test_a_focus_that_the_denoiser_flattens_can_be_added(scan):
+    def flattening(scene):
+        return lambda classes: ndimage.median_filter(scene.measured, 9)
+
+    steps = petjoint.Steps(denoiser=flattening, outliner=strong_outlines)
+    result = petjoint.run(scan, FWHM_MM, edits=Edits((Edit("add", [FAINT]),)), steps=steps)
+
+    assert "added in review" in row_at(result.table, FAINT).flags
+
+
 def test_command_takes_regions_and_keeps_excluded_lesions_in_files_of_their_own(scan, command, tmp_path):
     petjoint.write(scan, tmp_path / "pet.nii")
     organs = np.select([ball(BLADDER, 20), ball(NODE, 15), ball(EMPTY, 9)], [1, 2, 3]).astype(np.uint8)
@@ -202,6 +231,7 @@ def test_anatomy_elsewhere_is_refused(scan):
         ('{"format_version": 1, "edits": [{"action": "add", "points_mm": [[0,NaN,0]]}]}', "list of points"),
         ('{"format_version": 1, "edits": [{"action": "merge", "points_mm": [[0,0,0]]}]}', "two points"),
         ('{"format_version": 1, "edits": [], "kept_mm": 1}', "kept_mm"),
+        ('{"format_version": 1, "edits": [], "kept": []}', "unknown key 'kept'"),
         pytest.param(" " * 2_000_000, "too large", id="huge"),
     ],
 )
@@ -214,7 +244,7 @@ def test_bad_edits_are_refused_with_the_cause(tmp_path, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_edits_are_read_as_editors_save_them(tmp_path, encoding):
-    text = '{"format_version": 1,\r\n"edits": [{"action": "Name", "points_mm": [[1,2,3]], "name": "Côlon"}]}'
+    text = '{"format_version": 1,\r\n"edits": [{"action": "Name", "points_mm": [[1,2,3]], "name": " Côlon"}]}'
     (tmp_path / "edits.json").write_bytes(text.encode(encoding))
 
     assert read_edits(tmp_path / "edits.json") == Edits((Edit("name", [(1, 2, 3)], "Côlon"),))

@@ -25,9 +25,12 @@ def read_edits(path: Path) -> Edits:
         raise PetjointError(f'{path} has no list of "edits". Give the file that the report saved.')
     if (found := record.get("format_version")) != FORMAT_VERSION:
         raise PetjointError(
-            f"{path} has format_version {found!r}, and this petjoint reads {FORMAT_VERSION}. "
+            f"{path} has format_version {found!r}, and this petjoint reads the number {FORMAT_VERSION}. "
             "Update petjoint, or save the edits from the report again."
         )
+    # A misspelt kept_mm would make every lesion count as seen.
+    if unknown := record.keys() - {"format_version", "edits", "kept_mm"}:
+        raise PetjointError(f'{path} has the unknown key {min(unknown)!r}. Use only "edits" and "kept_mm".')
     edits = tuple(_edit(entry, f"{path}, edit {number}") for number, entry in enumerate(record["edits"], 1))
     try:
         return Edits(edits, record.get("kept_mm"))

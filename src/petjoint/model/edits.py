@@ -35,6 +35,7 @@ class Edit:
             raise PetjointError(f"To {self.action}, give {wanted}, not {len(self.points_mm)}.")
         if not isinstance(self.name, str) or (self.action == "name" and not self.name.strip()):
             raise PetjointError(f"{self.name!r} is no name. Give it as text.")
+        object.__setattr__(self, "name", " ".join(self.name.split()))
 
     def __str__(self) -> str:
         places = " and ".join(f"({x:.1f}, {y:.1f}, {z:.1f})" for x, y, z in self.points_mm)

@@ -14,6 +14,7 @@ from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_
 from petjoint.model.psf import Psf
 from petjoint.steps.lesions import LEAST_FWHM_VOX
 from petjoint.steps.outlines import fill_core, tight
+from petjoint.steps.scene import Scene
 
 # The radii, in FWHM, at which to look for an added lesion's surroundings.
 _RADII = (2.5, 5.0, 9.0)
@@ -45,26 +46,29 @@ class Locator:
 
 
 def outline_at(
-    point: np.ndarray, outlines: list[Patch], denoised: np.ndarray, spacing_mm: np.ndarray, psf: Psf
+    point: np.ndarray, outlines: list[Patch], scene: Scene, denoised: np.ndarray, psf: Psf
 ) -> Patch | None:
     """A new outline around the peak at the point, if one stands out there apart from the other outlines."""
     voxel = point.round().astype(int)
     if (voxel < 0).any() or (voxel >= denoised.shape).any():
         return None
-    fwhm_vox = np.maximum(psf.fwhm_mm / spacing_mm, LEAST_FWHM_VOX)
+    fwhm_vox = np.maximum(psf.fwhm_mm / scene.spacing_mm, LEAST_FWHM_VOX)
     box = grow_box(_box_at(point, _RADII[-1] * fwhm_vox), 2, denoised.shape)
-    image, taken = denoised[box], np.zeros(box_shape(box), bool)
+    taken = np.zeros(box_shape(box), bool)
     for outline in outlines:
         taken |= outline.within(box)
     click = tuple(voxel - box_start(box))
-    summit = _climb(image, click)
-    if taken[click] or taken[summit]:
+    if taken[click]:
         return None
-    mask = _outline_peak(image, taken, summit, fwhm_vox)
-    if mask is None:
-        return None
-    added = tight(mask, box_start(box))
-    return None if Locator([added], spacing_mm, psf).find(point) is None else added
+    # What was missed is often a small, faint focus that the denoiser has flattened.
+    for image in denoised[box], (denoised[box] + scene.measured[box]) / 2:
+        summit = _climb(image, click)
+        mask = None if taken[summit] else _outline_peak(image, taken, summit, fwhm_vox)
+        if mask is not None:
+            added = tight(mask, box_start(box))
+            if Locator([added], scene.spacing_mm, psf).find(point) is not None:
+                return added
+    return None
 
 
 def split_outline(

@@ -14,6 +14,7 @@ from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between, box_start
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
+from petjoint.model.wording import applicable
 from petjoint.steps.edited_outlines import Locator, outline_at, split_outline
 from petjoint.steps.estimates import Estimate
 from petjoint.steps.scene import Scene
@@ -54,7 +55,7 @@ class Review:
             for edit in self._edits:
                 points = self._voxels(edit.points_mm) - box_start(scene.body.box)
                 if edit.action == "add":
-                    if added := outline_at(points[0], outlines, denoised, scene.spacing_mm, psf):
+                    if added := outline_at(points[0], outlines, scene, denoised, psf):
                         outlines = [*outlines, added]
                         self._outlined.add(edit)
                 elif edit.action == "split":
@@ -78,8 +79,9 @@ class Review:
         for edit, labels in hits:
             if edit.action == "merge" and all(labels):
                 final[np.isin(final, final[labels])] = final[labels].min()
-        kept = None if self.edits is None or self.edits.kept_mm is None else labels_at(self.edits.kept_mm)
-        seen = final if kept is None else final[kept + [label for _, labels in hits for label in labels]]
+        kept_mm = self.edits.kept_mm if self.edits else None
+        pointed_at = [label for _, labels in hits for label in labels]
+        seen = final if kept_mm is None else final[labels_at(kept_mm) + pointed_at]
         findings = []
         for label in np.unique(final[1:]).tolist():
             parts = [estimates[index] for index in np.flatnonzero(final[1:] == label)]
@@ -97,18 +99,12 @@ class Review:
             )
             for edit, labels in hits
         )
-        warnings = _failures(replayed)
-        if unseen := [str(each.label) for each in findings if UNSEEN in each.estimate.flags]:
-            warnings.append(
-                f"The review did not cover lesion {', '.join(unseen)}, so the totals are unreviewed. "
-                "Review this report and save its edits."
-            )
-        if kept and (lost := kept.count(0)):
-            warnings.append(
-                f"{lost} of the lesions kept in the review were not found this time, so the totals are "
-                "unreviewed. Check that the edits are this scan's, and add what is missing."
-            )
-        return Verdict(findings, replayed, self.edits is not None and not warnings, tuple(warnings))
+        failed = [each.edit for each in replayed if not each.applied]
+        # A failed edit is reported once, and not again for the lesion that it should have made.
+        unmade_mm = {point for edit in failed for point in edit.points_mm}
+        kept = final[labels_at([point for point in kept_mm or () if point not in unmade_mm])].tolist()
+        warnings = _failures(replayed, lists_kept=kept_mm is not None) + _surprises(findings, replayed, kept)
+        return Verdict(findings, replayed, self.edits is not None and not warnings, warnings)
 
     @property
     def _edits(self) -> tuple[Edit, ...]:
@@ -141,7 +137,7 @@ class Review:
             UNSEEN: not (seen or excluded),
         }
         estimate = replace(estimate, flags=(*estimate.flags, *(flag for flag, up in flags.items() if up)))
-        names = ["", *(edit.name.strip() for edit in edits if edit.action == "name")]
+        names = ["", *(edit.name for edit in edits if edit.action == "name")]
         return Finding(label, estimate, names[-1], excluded)
 
 
@@ -155,14 +151,12 @@ def _finds_its_lesions(edit: Edit, labels: list[int]) -> bool:
     return all(labels) and (edit.action != "split" or len(set(labels)) == len(labels))
 
 
-def _failures(edits: Sequence[ReplayedEdit]) -> list[str]:
-    failed = [each for each in edits if not each.applied]
+def _failures(edits: Sequence[ReplayedEdit], *, lists_kept: bool) -> tuple[str, ...]:
+    """Where the kept lesions are listed, nothing can count unseen, so an idle exclusion does no harm."""
+    failed = [each for each in edits if not (each.applied or (lists_kept and each.edit.action == "exclude"))]
     if len(failed) <= _MOST_FAILURES_NAMED:
-        return list(map(_not_applied, failed))
-    return [
-        f"{len(failed)} of the {len(edits)} edits were not applied, so the totals are unreviewed. Check that "
-        "the edits are this scan's. The report lists them under Edits."
-    ]
+        return tuple(map(_not_applied, failed))
+    return (f"{len(failed)} of the {len(edits)} edits were not applied. Check that they are this scan's.",)
 
 
 def _not_applied(replayed: ReplayedEdit) -> str:
@@ -171,6 +165,23 @@ def _not_applied(replayed: ReplayedEdit) -> str:
     else:
         cause = "its points are too close together" if all(replayed.labels) else "it finds no lesion"
     return (
-        f"The edit '{replayed.edit}' was not applied: {cause}. The totals are unreviewed until it is "
-        "removed or made again in this report."
+        f"The edit '{replayed.edit}' was not applied: {cause}. Make it again in this report or do without "
+        "it, and save the review."
+    )
+
+
+def _surprises(findings: list[Finding], edits: Sequence[ReplayedEdit], kept: list[int]) -> tuple[str, ...]:
+    """How the lesions differ from those that the reviewer saw. `kept` has 0 for each that is gone."""
+    unseen = [each.label for each in findings if UNSEEN in each.estimate.flags]
+    struck = {each.labels[0] for each in edits if each.applied and each.edit.action == "exclude"}
+    disputed = sorted(struck.intersection(kept))
+    return applicable(
+        {
+            f"The review did not cover lesion {', '.join(map(str, unseen))}. Look at this report and save "
+            "the review again.": unseen,
+            f"{kept.count(0)} of the lesions kept in the review were not found this time. Check that the "
+            "edits are this scan's, and add what is missing.": 0 in kept,
+            f"Lesion {', '.join(map(str, disputed))} is excluded, but now also holds uptake that the review "
+            "kept. Split it or count it in this report, and save the review again.": disputed,
+        }
     )
