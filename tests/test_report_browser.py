@@ -1,6 +1,7 @@
 """The report in Chromium, offline."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,8 @@ from review_scene import (
 )
 
 import petjoint
+from petjoint.model.edits import Edit, Edits
+from petjoint.steps.estimates import TOO_SMALL
 
 FLAGS = ["--disable-background-networking", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 WITHOUT_WEBGL = """
@@ -71,6 +74,7 @@ def line(page, label):
 def save_edits(page, path):
     with page.expect_download() as download:
         page.click("#save")
+    assert page.inner_text("#next code") == f"--edits {download.value.suggested_filename}"
     download.value.save_as(path)
     return path
 
@@ -150,6 +154,7 @@ def test_clicks_in_the_images_split_and_add_lesions(open_report, tmp_path):
         page.mouse.click(*pixel)
     page.click("#finish")
     page.locator("tr", has_text=f"{capsule.label}a").get_by_role("checkbox").uncheck()
+    assert page.inner_text("#total-volume") == "–"
     pixel = pixel_of(FAINT)
     page.click("#add")
     page.mouse.click(*pixel)
@@ -163,6 +168,41 @@ def test_clicks_in_the_images_split_and_add_lesions(open_report, tmp_path):
     # The regions were not given again, so the bladder is back, unseen.
     assert "not seen in review" in row_at(replayed.table, BLADDER).flags
     assert not replayed.reviewed
+
+
+def test_a_box_in_the_projection_and_the_x_key_leave_lesions_out(open_report, tmp_path):
+    scan = make_scan()
+    first = petjoint.run(scan, FWHM_MM, edits=Edits((Edit("add", [(900, 0, 0)]),)))
+    first.save(tmp_path / "out")
+    page = open_report(tmp_path / "out")
+    box = page.locator("#projection canvas").bounding_box()
+
+    # The patient's left, where the node and the capsule are, is on the right.
+    page.mouse.move(box["x"] + 0.55 * box["width"], box["y"] + 40)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] + 30, box["y"] + box["height"] - 40, steps=2)
+    page.mouse.up()
+    boxed = petjoint.run(scan, FWHM_MM, edits=save_edits(page, tmp_path / "edits.json"))
+
+    assert {row.label for row in boxed.excluded} == {row.label for row in first.table if row.x_mm < 0}
+    # The addition that failed is not saved again.
+    assert (first.reviewed, boxed.reviewed, len(boxed.excluded)) == (False, True, 2)
+    bladder = line(page, row_at(first.table, BLADDER).label)
+    bladder.locator("b").click()
+    page.keyboard.press("x")
+    expect(bladder.get_by_role("checkbox")).not_to_be_checked()
+    assert "Saved" not in page.inner_text("#next")
+
+
+def test_the_corrected_mean_of_a_lesion_too_small_to_resolve_is_not_bold(open_report, tmp_path):
+    result = petjoint.run(make_scan(), FWHM_MM)
+    large, small, *others = result.table
+    replace(result, table=(large, replace(small, flags=(TOO_SMALL,)), *others)).save(tmp_path / "out")
+    page = open_report(tmp_path / "out", webgl=False)
+
+    for row, weights in (large, ["600", "600"]), (small, ["400", "600"]):
+        cells = line(page, row.label).locator("td.corrected")
+        assert cells.evaluate_all("(all) => all.map((cell) => getComputedStyle(cell).fontWeight)") == weights
 
 
 def test_without_webgl_the_table_still_sorts_and_a_second_review_keeps_the_first(open_report, tmp_path):

@@ -105,7 +105,7 @@ def run_page(solution: Solution) -> str:
             "fwhm_mm": solution.psf.mean_fwhm_mm,
             "volumes": {**volumes, "level": shown.level / unit.size},
             "lesions": [_lesion_data(lesion, landmarks[lesion.label]) for lesion in lesions],
-            "edits": [asdict(edit) for edit in solution.edits],
+            "edits": [asdict(edit) for edit in solution.edits if edit.applied],
         },
     )
 

@@ -5,14 +5,17 @@ const PROMPTS = {
   split: "Click the middle of each part, then Done.",
   merge: "Click the lesion to merge with, here or in the table.",
 };
+const HINT = $("#next").textContent;
 
 const data = JSON.parse($("#data").textContent);
-const review = new Review(data, show);
+const review = new Review(data, () => begin(null));
 const table = new Table(review, (id) => choose(id, true));
 let viewer = null;
 let chosen = null;
 // The edit that clicks are being collected for.
 let task = null;
+// The edits as they were last saved, and the file's name.
+let saved = null;
 
 function show() {
   const row = review.rows.find(({ id }) => id === chosen);
@@ -27,6 +30,9 @@ function show() {
   $("#prompt").hidden = !task;
   $("#prompt span").textContent = PROMPTS[task?.action] ?? "";
   Object.assign($("#finish"), { hidden: task?.action !== "split", disabled: !(task?.points.length > 1) });
+  if (task && !viewer) $("#next").textContent = PROMPTS[task.action];
+  else if (saved?.edits !== review.edits) $("#next").textContent = HINT;
+  else $("#next").replaceChildren("Saved. For the reviewed result, repeat your run with ", element("code", {}, `--edits ${saved.name}`));
   $("#chosen").hidden = !row?.label;
   if (row?.label) showLesion(row);
   const unmade = review.rows.filter(({ label }) => !label).map(({ id, point_mm }) => ({ point_mm, text: id }));
@@ -64,17 +70,25 @@ function clickedImage(pointMm, label) {
   } else if (label) choose(label, false);
 }
 
+function leaveOut(labels) {
+  const ids = labels.filter((id) => !review.isExcluded(id) && !review.isSplit(id));
+  if (!ids.length) return;
+  review.exclude(ids, true);
+  $("#next").textContent = `Left out ${ids.join(", ")}. Undo brings them back.`;
+}
+
 function begin(action) {
   task = action && { action, points: [] };
   show();
-  if (action && !viewer) $("#next").textContent = PROMPTS[action];
 }
 
+/** A browser renames a second edits.json, and the first would then be replayed in its place. */
 function save() {
+  const time = new Date().toLocaleString("sv").replace(/[-:]/g, "").replace(" ", "-");
+  saved = { edits: review.edits, name: `edits-${time}.json` };
   const href = URL.createObjectURL(new Blob([review.toText()], { type: "application/json" }));
-  element("a", { href, download: "edits.json" }).click();
-  review.saved = true;
-  $("#next").replaceChildren("Saved. For the reviewed result, repeat your run with ", element("code", {}, "--edits edits.json"), ".");
+  element("a", { href, download: saved.name }).click();
+  show();
 }
 
 const kindOf = (label) => (review.isExcluded(label) ? "excluded" : label === chosen ? "chosen" : "counted");
@@ -83,22 +97,23 @@ $("#add").onclick = () => begin("add");
 $("#merge").onclick = () => begin("merge");
 $("#split").onclick = () => (review.isMerged(chosen) ? review.unmerge(chosen) : begin("split"));
 $("#cancel").onclick = () => begin(null);
-$("#finish").onclick = () => {
-  const { points } = task;
-  task = null;
-  review.split(chosen, points);
-};
+$("#finish").onclick = () => review.split(chosen, task.points);
 $("#undo").onclick = () => review.undo();
 $("#save").onclick = save;
-addEventListener("keydown", ({ key }) => key === "Escape" && begin(null));
-addEventListener("beforeunload", (event) => review.saved || event.preventDefault());
+addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
+  if (key === "Escape") begin(null);
+  if (ctrlKey || metaKey || target.matches(".name, #top")) return;
+  if (key.toLowerCase() === "x") $('.chosen [type="checkbox"]')?.click();
+  else $$('[name="image"]')[key - 1]?.click();
+});
+addEventListener("beforeunload", (event) => review.edits === (saved?.edits ?? review.earlier) || event.preventDefault());
 
 for (const card of $$("#gallery > div")) $(".profiles", card).append(profileChart(review.lesions.get(+card.dataset.label), 0));
 $("#desk").style.setProperty("--above", `${Math.min($("#desk").offsetTop, 160)}px`);
 show();
 
 try {
-  viewer = await Viewer.open(data, kindOf, clickedImage);
+  viewer = await Viewer.open(data, kindOf, clickedImage, leaveOut);
 } catch (error) {
   console.warn(error);
   $("#viewer").hidden = true;

@@ -22,24 +22,27 @@ function drawOutlines(context, [columns, rows], labelAt, place, kindOf, colours 
       if (outline.row !== v) Object.assign(outline, { row: v, corner: place(u - 0.5, v + 0.5) });
     }
   const voxelPx = Math.abs(place(1, 0)[0] - place(0, 0)[0]);
-  Object.assign(context, { lineWidth: clamp(voxelPx / 3, 0.8, 1.6), lineCap: "round", textAlign: "left" });
-  const rank = (label) => (kindOf(label) === "chosen" ? 0 : label);
-  const ranked = [...found].sort(([a], [b]) => rank(a) - rank(b));
+  Object.assign(context, { lineWidth: clamp(voxelPx / 3, 0.8, 1.6), lineCap: "round" });
+  const rank = (label) => ["chosen", "counted", "excluded"].indexOf(kindOf(label));
+  const ranked = [...found].sort(([a], [b]) => rank(a) - rank(b) || a - b);
   for (const [label, { path }] of ranked.toReversed()) {
     context.strokeStyle = colours[kindOf(label)];
     context.stroke(path);
   }
-  // Where numbers would collide, the chosen lesion's wins, and then the lowest.
+  // Where numbers would collide, the first in that order wins.
   const written = [];
-  // A halo keeps a number legible over uptake and over other outlines.
-  Object.assign(context, { lineWidth: 3, lineJoin: "round", strokeStyle: colours === COLOURS ? "white" : "black" });
   for (const [label, { corner: [x, y] }] of ranked) {
     if (written.some((other) => Math.abs(other[0] - x) < 28 && Math.abs(other[1] - y) < 22)) continue;
     written.push([x, y]);
-    context.fillStyle = colours[kindOf(label)];
-    context.strokeText(label, x + 2, y - 3);
-    context.fillText(label, x + 2, y - 3);
+    drawTag(context, label, [x + 2, y - 3], colours[kindOf(label)], colours === COLOURS ? "white" : "black");
   }
+}
+
+/** A halo keeps the text legible over uptake and over outlines. */
+function drawTag(context, text, position, colour, halo) {
+  Object.assign(context, { fillStyle: colour, strokeStyle: halo, lineWidth: 3, lineJoin: "round", textAlign: "left" });
+  context.strokeText(text, ...position);
+  context.fillText(text, ...position);
 }
 
 /** The gap in the middle leaves the lesion clear. */
@@ -49,9 +52,8 @@ function drawCursor(context, [x, y]) {
 }
 
 function drawPin(context, [x, y], text) {
-  Object.assign(context, { fillStyle: COLOURS.chosen, textAlign: "left" });
+  drawTag(context, text, [x + 6, y - 5], COLOURS.chosen, "white");
   context.fill(new Path2D(`M${x - 4} ${y}a4 4 0 1 0 8 0a4 4 0 1 0 -8 0`));
-  context.fillText(text, x + 6, y - 5);
 }
 
 /** Names a pane, and the directions at its left and right. */

@@ -1,16 +1,52 @@
-// The maximum intensity projection, which turns about the body's long axis. A click goes to the hottest voxel under it.
+// The maximum intensity projection, which turns about the body's long axis.
+// A click picks the hottest voxel under it, and a drag picks the lesions in a box.
 
 const TURNED_SIDES = { 0: "RL", 90: "AP", 180: "LR", "-180": "LR", "-90": "PA" };
+const LEAST_DRAG_PX = 6;
 
 class Projection {
-  constructor(volumes, view, onPick) {
+  constructor(volumes, view, onPick, onBox) {
     Object.assign(this, { volumes, view, canvas: $("#projection canvas"), stepMm: Math.max(...volumes.spacing_mm.slice(0, 2)) });
-    this.canvas.onclick = ({ offsetX, offsetY }) => {
-      const { left, top, width, height } = this.frame;
-      const [u, z] = [(1 - (offsetX - left) / width) * this.columns, (1 - (offsetY - top) / height) * volumes.shape[2]].map(Math.floor);
+    this.canvas.onpointerdown = ({ button, pointerId, offsetX, offsetY }) => {
+      if (button) return;
+      this.canvas.setPointerCapture(pointerId);
+      this.drag = { from: [offsetX, offsetY] };
+    };
+    this.canvas.onpointermove = ({ offsetX, offsetY }) => {
+      if (!this.drag) return;
+      const [x, y] = this.drag.from;
+      this.drag.to = Math.hypot(offsetX - x, offsetY - y) > LEAST_DRAG_PX ? [offsetX, offsetY] : null;
+      this.draw();
+    };
+    this.canvas.onpointerup = () => {
+      if (!this.drag) return;
+      if (this.drag.to) return onBox(this.#labelsBetween(this.#gridAt(this.drag.from), this.#gridAt(this.drag.to)));
+      const [u, z] = this.#gridAt(this.drag.from);
       const source = u >= 0 && u < this.columns ? this.sources[u + z * this.columns] : -1;
       if (source >= 0) onPick([source % volumes.shape[0], Math.floor(source / volumes.shape[0]), z]);
     };
+    this.canvas.onlostpointercapture = () => {
+      this.drag = null;
+      this.draw();
+    };
+  }
+
+  /** The column and the slice at a place on the canvas. */
+  #gridAt([x, y]) {
+    const { left, top, width, height } = this.frame;
+    return [(1 - (x - left) / width) * this.columns, (1 - (y - top) / height) * this.volumes.shape[2]].map(Math.floor);
+  }
+
+  /** The lesions with most of their voxels between two corners, at any depth. */
+  #labelsBetween([u1, z1], [u2, z2]) {
+    const { columnOf, volumes } = this;
+    const surplus = [];
+    volumes.labels.forEach((label, index) => {
+      if (!label) return;
+      const [u, z] = [columnOf[index % columnOf.length], Math.floor(index / columnOf.length)];
+      surplus[label] = (surplus[label] ?? 0) + ((u - u1) * (u - u2) <= 0 && (z - z1) * (z - z2) <= 0 ? 1 : -1);
+    });
+    return surplus.flatMap((count, label) => (count > 0 ? [label] : []));
   }
 
   /** The position across the projection, in its columns from the middle. */
@@ -25,9 +61,9 @@ class Projection {
     const [nx, ny, nz] = this.volumes.shape;
     const [values, labels] = [this.volumes.images[this.view.image], this.volumes.labels];
     const columns = (this.columns = Math.round(2 * Math.max(Math.abs(this.#across(0, 0)), Math.abs(this.#across(nx - 1, 0)))) + 1);
-    const columnOf = Int32Array.from({ length: nx * ny }, (_, at) =>
+    const columnOf = (this.columnOf = Int32Array.from({ length: nx * ny }, (_, at) =>
       clamp(Math.round(this.#across(at % nx, Math.floor(at / nx)) + (columns - 1) / 2), 0, columns - 1),
-    );
+    ));
     const highest = new Float32Array(columns * nz).fill(-Infinity);
     const sources = (this.sources = new Int32Array(columns * nz).fill(-1));
     const flatLabels = (this.labels = new Uint16Array(columns * nz));
@@ -64,6 +100,11 @@ class Projection {
     if (view.outlines) drawOutlines(context, [columns, rows], (u, z) => this.labels[u + z * columns], place, view.kindOf);
     for (const { voxel, text } of view.pins) drawPin(context, placeVoxel(voxel), text);
     drawCursor(context, placeVoxel(view.cursor));
+    if (this.drag?.to) {
+      const { from, to } = this.drag;
+      context.fillStyle = `${COLOURS.excluded}44`;
+      context.fillRect(...from, to[0] - from[0], to[1] - from[1]);
+    }
     drawCaption(context, [0, 0, canvas.clientWidth, canvas.clientHeight], "Projection", TURNED_SIDES[view.angle] ?? "", "#14629e");
   }
 }

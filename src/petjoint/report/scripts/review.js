@@ -1,14 +1,16 @@
 // The review is its list of edits. Each has the ids of the rows at its points: a lesion's label, or for a lesion
 // that an addition or a split is yet to make, a new id.
 
+const isAddition = (id) => `${id}`.startsWith("+");
+
 class Review {
   #history = [];
   #newIds = 0;
 
   constructor(data, onChange) {
-    Object.assign(this, { data, onChange, saved: true });
+    Object.assign(this, { data, onChange });
     this.lesions = new Map(data.lesions.map((lesion) => [lesion.label, lesion]));
-    this.edits = this.earlier = data.edits.map(({ edit, labels, applied }) => ({ ...edit, ids: applied ? labels : [], applied }));
+    this.edits = this.earlier = data.edits.map(({ edit, labels }) => ({ ...edit, ids: labels }));
   }
 
   get changed() {
@@ -126,7 +128,7 @@ class Review {
   }
 
   #become(edits) {
-    Object.assign(this, { edits, saved: edits === this.earlier });
+    this.edits = edits;
     this.onChange();
   }
 }

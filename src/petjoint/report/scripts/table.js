@@ -71,7 +71,7 @@ class Table {
   #insert(id) {
     const line = $("#new-row").content.firstElementChild.cloneNode(true);
     $("b", line).textContent = id;
-    const siblings = [...this.lines].filter(([other]) => !id.startsWith("+") && parseInt(other) === parseInt(id) && !`${other}`.startsWith("+"));
+    const siblings = [...this.lines].filter(([other]) => !isAddition(id) && !isAddition(other) && parseInt(other) === parseInt(id));
     this.body.insertBefore(line, siblings.at(-1)?.[1].nextSibling ?? null);
     this.#adopt(id, line);
   }
@@ -84,7 +84,9 @@ class Table {
     }
     if (!review.changed) return;
     const counted = review.data.lesions.filter(({ label }) => !review.isExcluded(label));
-    const sum = (key) => number(counted.reduce((total, lesion) => total + lesion[key], 0), 4);
+    // A split leaves the sums much as they are, but an addition or a part on its own has no figures yet.
+    const unknown = review.rows.some(({ id, label }) => !label && isAddition(id) !== review.isExcluded(id));
+    const sum = (key) => number(unknown ? NaN : counted.reduce((total, lesion) => total + lesion[key], 0), 4);
     const groups = review.countedRows.map(({ id }) => review.group(id).sort().join());
     Object.assign($("#status"), { className: "badge caution", textContent: "Preview: replay the edits for final figures" });
     $("#volume-title").textContent = "Outlined volume";
@@ -98,9 +100,8 @@ class Table {
   #showEdits() {
     const { review } = this;
     const item = (edit) => {
-      const what = edit.applied === false ? `at ${edit.points_mm[0].join(", ")} mm (not applied)` : [...new Set(edit.ids)].join(", ");
       const remove = element("button", { onclick: () => review.remove(edit) }, "Remove");
-      return element("li", {}, `${edit.action} ${what}${edit.name ? `: ${edit.name}` : ""}`, remove);
+      return element("li", {}, `${edit.action} ${[...new Set(edit.ids)].join(", ")}${edit.name ? `: ${edit.name}` : ""}`, remove);
     };
     $("#edit-list").replaceChildren(...review.edits.map(item));
     $("#edit-count").textContent = review.edits.length;

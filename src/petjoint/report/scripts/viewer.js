@@ -1,17 +1,17 @@
 // The viewer as a whole: its controls, its cursor and the values there.
 
 class Viewer {
-  /** `onClick` is given the RAS point and the label that a click lands on. */
-  static async open(data, kindOf, onClick) {
+  /** `onClick` is given the RAS point and the label that a click lands on, and `onBox` the labels in a dragged box. */
+  static async open(data, kindOf, onClick, onBox) {
     $("#viewer").hidden = false;
-    const viewer = new Viewer(data, await Volumes.unpack(data.volumes), kindOf, onClick);
+    const viewer = new Viewer(data, await Volumes.unpack(data.volumes), kindOf, onClick, onBox);
     await viewer.planes.attach(data.underlay);
     viewer.#listen();
     viewer.#readControls();
     return viewer;
   }
 
-  constructor(data, volumes, kindOf, onClick) {
+  constructor(data, volumes, kindOf, onClick, onBox) {
     const middle = volumes.shape.map((count) => count >> 1);
     const view = { cursor: middle, centre: middle, zoom: 1, pins: [], kindOf };
     Object.assign(this, { data, volumes, view, onClick });
@@ -20,10 +20,11 @@ class Viewer {
       if (!this.dragging && !this.planes.showsCursor()) view.centre = voxel;
       this.draw();
     });
-    this.projection = new Projection(volumes, view, (voxel) => {
+    const pick = (voxel) => {
       view.cursor = view.centre = voxel;
       this.#clicked();
-    });
+    };
+    this.projection = new Projection(volumes, view, pick, onBox);
   }
 
   #listen() {
@@ -37,9 +38,6 @@ class Viewer {
     $("#slices").addEventListener("pointerdown", () => (this.dragging = true));
     addEventListener("pointerup", () => (this.dragging = false));
     $("#slices").addEventListener("click", () => this.#clicked());
-    addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
-      if (!ctrlKey && !metaKey && !target.matches(".name, #top")) $$('[name="image"]')[key - 1]?.click();
-    });
     new ResizeObserver(() => this.draw()).observe($("#panes"));
   }
 
