@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 from playwright.sync_api import sync_playwright
+from review_scene import make_scan
 
 import petjoint
 from petjoint import PetjointError
@@ -24,6 +25,7 @@ ORGANS = [
     Part(Ellipsoid(LIVER_MM, (65, 60, 50)), 2.3, "liver"),
 ]
 FACTS = {"scanner": "A", "reconstruction": "OSEM", "sul_per_suv": 0.75, "uptake_time_s": 3600.0}
+FACTS |= {"sex": "F", "height_cm": 165}
 # Each lesion is its centre, radius and uptake.
 HOT, WARM = ((-70, 20, -60), 13, 10.0), ((-45, -45, -20), 10, 6.0)
 FOLLOW_UPS = {
@@ -122,6 +124,27 @@ def test_a_lesion_that_one_run_did_not_outline_is_neither_new_nor_gone(baseline)
     assert (statuses(unlisted), unlisted.percist.response) == (["not outlined at follow-up"] * 2, "SMD")
 
 
+def test_a_remnant_without_an_outline_is_no_complete_response():
+    before = scanned((((-70, 20, -60), 26, 10.0),), moved=False)
+    after = scanned((((-70, 20, -76), 8, 6.0), ((-70, 20, -44), 8, 6.0)))
+    comparison = petjoint.compare(before, replace(after, table=()), liver_mm=LIVER_MM)
+    assert (statuses(comparison), comparison.percist.response) == (["vanished"], "PMR")
+
+
+def test_scans_that_do_not_align_get_a_class_only_from_given_matches(folders, command, tmp_path):
+    petjoint.run(replace(make_scan(), acquisition=FACTS), 7).save(tmp_path / "other")
+    start = "compare", folders[0], tmp_path / "other", "-o", tmp_path / "out", "--aorta", "45,0,-50"
+
+    status, printed, notes = command(*start)
+    assert (status, "align poorly" in notes) == (0, True)
+    assert "No response class. The scans do not align." in printed
+
+    (tmp_path / "matches.csv").write_text("baseline,followup\n1,1\n2,2\n,3\n")
+    printed = command(*start, "--followup-reference", "-35,15,255", "--matches", tmp_path / "matches.csv")[1]
+    assert "PMD (provisional)" in printed
+    assert '"Scans aligned" failed' in printed
+
+
 def test_a_lesion_outside_the_follow_up_has_not_vanished(baseline):
     scan = followup("gone").scan
     short = replace(scan, data=scan.data[:, :, 31:], affine=scan.affine @ from_matvec(np.eye(3), (0, 0, 31)))
@@ -133,10 +156,12 @@ def test_a_lesion_outside_the_follow_up_has_not_vanished(baseline):
 def test_scans_that_are_not_comparable_fail_their_checks(baseline):
     later = followup("same")
     facts = FACTS | {"uptake_time_s": 4600, "scanner": "B", "reconstruction": None, "sul_per_suv": 0.95}
+    facts["height_cm"] = 181
     later = replace(later, scan=replace(later.scan, acquisition=facts), reviewed=True)
     percist = petjoint.compare(replace(baseline, reviewed=True), later, liver_mm=LIVER_MM).percist
     assert percist.provisional
     assert {check.name: check.passed for check in percist.checks if not check.passed} == {
+        "Same sex and height": False,
         "Uptake times within 15 min": False,
         "Same scanner": False,
         "Same reconstruction": None,

@@ -27,8 +27,7 @@ def compare(
     Parameters
     ----------
     liver
-        For PERCIST, a point in the right lobe of the liver: X,Y,Z in the baseline's RAS mm. Without a
-        reference, the page lets you click on one.
+        For PERCIST, a point in the liver's right lobe: X,Y,Z in the baseline's RAS mm. The page offers it.
     aorta
         If the liver is diseased, a point in the descending thoracic aorta.
     followup_reference
@@ -38,7 +37,6 @@ def compare(
     """
     from collections import Counter
 
-    from petjoint.metrics.percist import LEAST_CORRELATION
     from petjoint.workflow import compare as workflow
 
     liver_mm, aorta_mm, followup_mm = (
@@ -60,17 +58,13 @@ def compare(
     print_notes(comparison.warnings)
     counts, percist = Counter(lesion.status for lesion in comparison.lesions), comparison.percist
     print(f"Lesions: {', '.join(f'{count} {status}' for status, count in counts.most_common()) or 'none'}.")
-    if comparison.alignment.correlation < LEAST_CORRELATION:
-        print("The scans do not align, so these matches and their changes may be wrong.")
     if percist.response:
         print(
             f"PERCIST: {percist.response}{' (provisional)' if percist.provisional else ''}. {percist.reason}"
         )
-        print_notes(
-            f'The check "{check.name}" failed: {check.detail}.'
-            for check in percist.checks
-            if check.passed is False
-        )
+        for check in percist.checks:
+            if check.passed is False:
+                print(f'  The check "{check.name}" failed: {check.detail}.')
     else:
         print(f"No response class. {percist.reason}")
     print(f"Open {output / 'compare.html'} to check the matches.")

@@ -34,7 +34,7 @@ def read_run(folder: Path) -> Run:
     with parsing(folder / "run.json"):
         record = _checked(json.loads((folder / "run.json").read_bytes()), folder)
         unit, acquisition, psf = str(record["unit"]), dict(record["acquisition"]), Psf.of(record["fwhm_mm"])
-        for fact in {"sul_per_suv", "uptake_time_s"} & {key for key, value in acquisition.items() if value}:
+        for fact in filter(acquisition.get, ("sul_per_suv", "uptake_time_s", "height_cm")):
             acquisition[fact] = float(acquisition[fact])
     rows = read_rows(folder / "lesions.csv", ("label", *NEEDED_MEASURES))
     lesions = [_lesion(row) for row in rows if row.text("excluded").lower() in _FALSE]

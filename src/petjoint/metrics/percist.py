@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from petjoint.metrics.reference import measure_reference
 from petjoint.model.comparison import (
+    Alignment,
     Change,
     Check,
     LesionChange,
@@ -22,7 +23,7 @@ _CHANGE_SHARE, _CHANGE_SUL, _TLG_RISE_SHARE = 0.3, 0.8, 0.75
 _REFERENCE_SHARE, _REFERENCE_SUL, _UPTAKE_TIME_S = 0.2, 0.3, 15 * 60
 _MEASURABLE_MEANS = {"liver": 1.5, "aorta": 2.0}
 _LIKE_BACKGROUND = 1.2
-LEAST_CORRELATION = 0.8
+_HEIGHT_CM = 5
 # Muscle and fat, which a mistaken point most often hits, stay below this SUL.
 _PLAUSIBLE_SUL = {"liver": (1.0, 4.0), "aorta": (0.6, 3.0)}
 
@@ -31,7 +32,7 @@ def _sul_per_unit(scan: Image) -> float | None:
     return {SUL: 1.0, SUV: scan.acquisition.get("sul_per_suv")}.get(scan.unit)
 
 
-def run_checks(runs: tuple[Run, Run], correlation: float) -> tuple[Check, ...]:
+def _run_checks(runs: tuple[Run, Run], alignment: Alignment) -> tuple[Check, ...]:
     """The checks that need no reference."""
     unreviewed = [title for title, run in zip(TITLES, runs, strict=True) if not run.reviewed]
     checks = [
@@ -40,7 +41,8 @@ def run_checks(runs: tuple[Run, Run], correlation: float) -> tuple[Check, ...]:
             not unreviewed,
             f"{' and '.join(unreviewed)} unreviewed" if unreviewed else "",
         ),
-        Check("Scans aligned", correlation >= LEAST_CORRELATION, f"correlation {correlation:.2f}"),
+        Check("Scans aligned", alignment.holds, f"correlation {alignment.correlation:.2f}"),
+        _patient_check(runs),
     ]
     times_s = [run.scan.acquisition.get("uptake_time_s") for run in runs]
     before, after = times_s
@@ -56,13 +58,30 @@ def run_checks(runs: tuple[Run, Run], correlation: float) -> tuple[Check, ...]:
     return tuple(checks)
 
 
+def _patient_check(runs: tuple[Run, Run]) -> Check:
+    """Results hold no identifiers, so only these can show that two patients were mixed up."""
+    sexes, heights_cm = ([run.scan.acquisition.get(fact) for run in runs] for fact in ("sex", "height_cm"))
+    agreements = {}
+    if all(sexes):
+        agreements["sex"] = sexes[0] == sexes[1]
+    if heights_cm[0] and heights_cm[1]:
+        agreements["height"] = abs(heights_cm[0] - heights_cm[1]) <= _HEIGHT_CM
+    detail = ", ".join(f"{fact} {'agrees' if same else 'differs'}" for fact, same in agreements.items())
+    return Check("Same sex and height", all(agreements.values()) if agreements else None, detail)
+
+
 def assess(
     runs: tuple[Run, Run],
     lesions: Sequence[LesionChange],
-    checks: tuple[Check, ...],
+    alignment: Alignment,
     organ: ReferenceOrgan | None,
     centres_mm: Sequence[Point],
 ) -> Percist:
+    checks = _run_checks(runs, alignment)
+    # Unaligned, every lesion looks vanished or new, and so every patient looks progressive.
+    if not alignment.holds and not all(lesion.corrected_by_user for lesion in lesions):
+        reason = "The scans do not align. If they are of one patient, give every match with --matches."
+        return Percist(response=None, reason=reason, checks=checks)
     to_sul = [_sul_per_unit(run.scan) or 0.0 for run in runs]
     if not all(to_sul):
         reason = (
@@ -87,7 +106,7 @@ def assess(
         max((peak.followup for peak in peaks if peak.followup is not None), default=None),
     )
     measurable_sul = _MEASURABLE_MEANS[organ] * before.mean + 2 * before.sd
-    unseen = sum(lesion.status.startswith("outside") for lesion in lesions)
+    unseen = sum(lesion.is_outside for lesion in lesions)
     unlisted = sum(lesion.status.startswith("not outlined") for lesion in lesions)
     checks += (
         *_reference_checks(organ, before, after),
@@ -139,8 +158,8 @@ def _has_risen(peak: Change) -> bool:
 
 
 def _has_resolved(lesion: LesionChange, normal: float) -> bool:
-    """Nothing stands out there, and it is no hotter than the reference or than the organ around it."""
-    left, around = lesion.changes["mean"].followup, lesion.followup_background
+    """No part of its place is hotter than the reference or than the organ around it."""
+    left, around = lesion.changes["peak"].followup, lesion.followup_background
     return lesion.status == "vanished" and (left or 0) <= max(normal, _LIKE_BACKGROUND * (around or 0))
 
 

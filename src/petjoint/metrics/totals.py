@@ -13,6 +13,8 @@ class Measured(Protocol):
     @property
     def volume_ml(self) -> float: ...
     @property
+    def mean(self) -> float | None: ...
+    @property
     def x_mm(self) -> float | None: ...
     @property
     def y_mm(self) -> float | None: ...
@@ -30,8 +32,8 @@ class Totals:
     dmax_mm: float | None
 
 
-def totals_of(rows: Iterable[Measured], mean: str = "mean") -> Totals:
-    """The totals of the rows that have a volume, with TLG from the column that `mean` names."""
+def totals_of(rows: Iterable[Measured]) -> Totals:
+    """The totals of the rows that have a volume."""
     rows = [row for row in rows if row.volume_ml > 0]
     centres_mm = np.array([(row.x_mm, row.y_mm, row.z_mm) for row in rows], float)
     farthest = [
@@ -40,6 +42,6 @@ def totals_of(rows: Iterable[Measured], mean: str = "mean") -> Totals:
     return Totals(
         count=len(rows),
         volume_ml=float(sum(row.volume_ml for row in rows)),
-        tlg=float(sum(row.volume_ml * getattr(row, mean) for row in rows)),
+        tlg=float(sum(row.volume_ml * (row.mean or 0) for row in rows)),
         dmax_mm=float(max(farthest)) if farthest else None,
     )

@@ -28,6 +28,7 @@ NEEDED_MEASURES = (
     *(name + end for name in WITH_INTERVALS for end in ("", "_low", "_high")),
     *("mean", "max", "peak", "x_mm", "y_mm", "z_mm"),
 )
+_LEAST_CORRELATION = 0.8
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ class Alignment:
     rotation_deg: float
     correlation: float
 
+    @property
+    def holds(self) -> bool:
+        return self.correlation >= _LEAST_CORRELATION
+
 
 @dataclass(frozen=True)
 class Change:
@@ -95,6 +100,10 @@ class LesionChange:
     changes: Mapping[str, Change]
     followup_background: float | None = None
     corrected_by_user: bool = False
+
+    @property
+    def is_outside(self) -> bool:
+        return self.status.startswith("outside")
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from petjoint.io.stored_results import is_result_folder, read_run, run_of
 from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.metrics.alignment import align
 from petjoint.metrics.changes import lesion_changes, total_changes
-from petjoint.metrics.percist import LEAST_CORRELATION, TITLES, assess, run_checks
-from petjoint.model.comparison import Alignment, Findings, LesionChange, Pair, Point, ReferenceOrgan, Run
+from petjoint.metrics.percist import TITLES, assess
+from petjoint.model.comparison import Alignment, Findings, Pair, Point, ReferenceOrgan, Run
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import SUL, SUV, UNKNOWN_UNIT
 from petjoint.model.solution import Solution
@@ -103,8 +103,8 @@ def compare(
         alignment=alignment,
         lesions=lesions,
         totals=total_changes(runs),
-        percist=assess(runs, lesions, run_checks(runs, alignment.correlation), organ, centres_mm),
-        warnings=_warnings(runs, alignment, lesions),
+        percist=assess(runs, lesions, alignment, organ, centres_mm),
+        warnings=_warnings(runs, alignment),
     )
 
 
@@ -133,23 +133,18 @@ def _pairs(matches: Sequence[Pair]) -> list[Pair]:
         raise PetjointError("Give the matches as pairs of labels, such as [(3, 5), (4, None)].") from None
 
 
-def _warnings(
-    runs: tuple[Run, Run], alignment: Alignment, lesions: Sequence[LesionChange]
-) -> tuple[str, ...]:
+def _warnings(runs: tuple[Run, Run], alignment: Alignment) -> tuple[str, ...]:
     unreviewed = [title for title, run in zip(TITLES, runs, strict=True) if not run.reviewed]
     subject = "Both runs are" if len(unreviewed) == 2 else f"The {''.join(unreviewed)} run is"
     unit = runs[0].scan.unit
     warnings = {
         f"{subject} unreviewed, so normal uptake such as the brain or the bladder counts as lesions, which "
         "spoils the totals and PERCIST. Exclude it in report.html, and run again with --edits.": unreviewed,
-        f"The scans align poorly (correlation {alignment.correlation:.2f}). Check that they are of one "
-        "patient, and check each match.": alignment.correlation < LEAST_CORRELATION,
+        f"The scans align poorly (correlation {alignment.correlation:.2f}), so the matches and their changes "
+        "may be wrong. Check each one.": not alignment.holds,
         f"The scans are in {unit}, not SUV, so changes in uptake include any change in dose or timing.": unit
         not in (SUV, SUL, UNKNOWN_UNIT),
         "The scans state no unit, so changes in uptake may include a change in dose or timing. If they are "
         "in SUV, run both again with --stored-units suv.": unit == UNKNOWN_UNIT,
-        "Lesions outside one of the scans count in the other's totals only.": any(
-            lesion.status.startswith("outside") for lesion in lesions
-        ),
     }
     return applicable(warnings)
