@@ -18,11 +18,12 @@ from petjoint.model.psf import FWHM_PER_SIGMA
 SKEW, RINGING, WIDTH, ASPECT = range(4)
 EFFECTS = 4
 # Skew and ringing of the two kinds of reconstruction, without and with PSF modelling, and how they vary.
-_KINDS = np.array([[0.25, 0.02], [0.95, 0.7]])
-_KIND_SDS = np.array([[0.2, 0.06], [0.25, 0.35]])
-_RINGING_ODDS = 0.1
-_WITHIN_SCAN_SD = np.array([0.1, 0.1, 0.04, 0.04])
+_KINDS = np.array([[0.25, 0.02], [0.15, 0.65]])
+_KIND_SDS = np.array([[0.2, 0.06], [0.15, 0.3]])
+_RINGING_ODDS = 0.3
+_WITHIN_SCAN_SD = np.array([0.1, 0.07, 0.04, 0.04])
 _ASPECT_SD = 0.03
+_RINGING_SPREADS = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,13 +106,15 @@ def _raw_effects(
     halfway = np.float32(np.e * (max(uptake, 0) + cold.mean()) / 2)
     # Diffusion at a rate that falls with the log of the uptake.
     potential = hot * np.log(hot / halfway) - cold * np.log(cold / halfway)
-    detail = blurred
+    # The reconstruction's updates multiply, so it rings in the log of the uptake: on an edge's hot side.
+    ringing_vox, detail = _RINGING_SPREADS * spread_vox, np.log(hot / cold)
     for _ in range(3):
-        detail = detail - blur(detail, spread_vox)
+        detail = detail - blur(detail, ringing_vox)
+    detail *= hot
     return np.stack(
         [
             2 * (potential - blur(potential, 0.7 * spread_vox)),
-            -5 * detail,
+            2 * (blur(detail, ringing_vox) - detail),
             (blur(excess, 1.03 * sigma_vox) - blurred) / np.float32(0.03),
             (blur(excess, sigma_vox * (0.99, 0.99, 1.02)) - blurred) / np.float32(0.03),
         ]

@@ -1,6 +1,7 @@
 """The lesions of a scan, refined together so that each is fitted with its neighbours' spill taken away."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from petjoint.kernels.threads import parallel_map
 from petjoint.model.image import Box
 from petjoint.model.patch import Patch, grow_box
 from petjoint.model.psf import FWHM_PER_SIGMA, Psf
-from petjoint.steps.edge_response import EFFECTS, Belief, Evidence, for_one_lesion, pooled
+from petjoint.steps.edge_response import EFFECTS, RINGING, Belief, Evidence, for_one_lesion, pooled
 from petjoint.steps.lesion_fit import Fit, Observation, Posterior, evaluate, fit_lesion, white_noise_power
 from petjoint.steps.lesion_shape import Shape
 from petjoint.steps.round_shape import round_shape
@@ -21,6 +22,7 @@ from petjoint.steps.traced_shape import traced_shape
 _REACH, _HIDDEN, _FITTED, _BOX = 0.8, 1.25, 1.1, 1.6
 LEAST_FWHM_VOX = 1.3
 _POOLING_WIDTH_SD = 0.05
+_MOST_POOLINGS, _SETTLED_RINGING = 3, 0.15
 _TELLING_MISFIT = 2.5
 # Beside a very hot lesion the background is hidden wherever the spill exceeds this share of it.
 _HIDING_SPILL = 0.2
@@ -119,11 +121,23 @@ class Lesions:
         suited = (each for each in self.members if each.posterior and each.posterior.misfit < _TELLING_MISFIT)
         return [evidence for lesion in suited if (evidence := lesion.edge_evidence)]
 
-    def refined(self, scene: Scene, denoised: np.ndarray, belief: Belief | None = None) -> "Lesions":
-        """Each lesion fitted to the measured voxels, starting from where it is.
+    @cached_property
+    def edge_prior(self) -> Belief:
+        """The edge response that all the lesions showed in their last fits."""
+        # A lesion's soft edge must not pass for skew, so the width is left free while they are pooled.
+        return for_one_lesion(pooled(self.evidence, _POOLING_WIDTH_SD), self.psf.relative_sd)
 
-        By default, the edge response is what all the lesions showed in their last fits.
-        """
+    def refined(self, scene: Scene, denoised: np.ndarray) -> "Lesions":
+        """Refitted until they agree on the ringing, which a first fit partly takes for hot rims."""
+        lesions = self
+        for _ in range(_MOST_POOLINGS):
+            before, lesions = lesions.edge_prior, lesions.refitted(scene, denoised, lesions.edge_prior)
+            if abs(lesions.edge_prior.mean[RINGING] - before.mean[RINGING]) < _SETTLED_RINGING:
+                break
+        return lesions
+
+    def refitted(self, scene: Scene, denoised: np.ndarray, prior: Belief) -> "Lesions":
+        """Each lesion fitted to the measured voxels, starting from where it is."""
         spill = self.spill()
         hidden = self.hidden.copy()
         for box in (lesion.site.box for lesion in self.members):
@@ -131,8 +145,6 @@ class Lesions:
         redundancy = 1.0
         if scene.noise:
             redundancy = scene.noise.variance_after_blur(self.sigma_vox) / white_noise_power(self.sigma_vox)
-        # A lesion's soft edge must not pass for skew, so the width is left free while they are pooled.
-        prior = belief or for_one_lesion(pooled(self.evidence, _POOLING_WIDTH_SD), self.psf.relative_sd)
 
         def refit(lesion: FittedLesion) -> FittedLesion:
             site, box = lesion.site, lesion.site.box

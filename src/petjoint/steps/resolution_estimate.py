@@ -1,16 +1,13 @@
 """Reading the scanner's resolution from the edges of lesions."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from petjoint.model.errors import PetjointError
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
-from petjoint.steps.edge_response import ASPECT, WIDTH, Belief, for_one_lesion, pooled
-from petjoint.steps.lesion_fit import OFFSET
+from petjoint.steps.edge_response import ASPECT, RINGING, WIDTH, Belief, for_one_lesion, pooled
 from petjoint.steps.lesions import FittedLesion, Lesions
 from petjoint.steps.outlines import find_outlines
 from petjoint.steps.scene import Scene
@@ -25,44 +22,35 @@ _GOOD_MISFIT = 1.6
 # Even the sharpest real edge is a little soft.
 _SYSTEMATIC_SD = 0.05
 _LEAST_SURE_SD = 0.12
-# Ringing on a narrow PSF looks much like lumpy lesions on one a quarter wider. Both are fitted, and ringing
-# is believed if it leaves the typical lesion this much less residual.
-_NEVER, _ALWAYS, _RINGING_NARROWS, _RINGING_GAIN = 1e-200, 1e200, 0.8, 0.03
-_DOUBT_PER_DISAGREEMENT = 0.35
+# Ringing on a narrow PSF looks much like uneven lesions on a wider one, and the fit cannot choose. So the
+# search assumes none, and the more the edges look like ringing, the less sure its result is.
+_NO_RINGING_ODDS, _SD_PER_RINGING = 1e-200, 0.15
 
 
 def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
     """The PSF that the sharpest large lesions show. A scan with no such lesion is refused."""
-    start = Psf.within_limits(_START_VOXELS * np.cbrt(scene.spacing_mm.prod()))
-    outlines = sorted(find_outlines(scene, denoised, start), key=lambda outline: -_telling(outline, denoised))
-
-    def search(psf: Psf, ringing_odds: float) -> tuple[Psf, Lesions]:
-        scan = sharpest_edges([], ringing_odds)
-        for _ in range(_MOST_ROUNDS):
-            lesions = Lesions.from_outlines(scene, denoised, outlines[:_MOST_LESIONS], psf)
-            lesions = lesions.refined(scene, denoised, for_one_lesion(scan, _FREE_WIDTH_SD, _FREE_ASPECT_SD))
-            resolved = resolved_lesions(lesions, scene)
-            good = [each for each in resolved if each.posterior and each.posterior.misfit < _GOOD_MISFIT]
-            scan = sharpest_edges(good if len(good) > 2 else resolved, ringing_odds)
-            growth = width_growth(scan)
-            psf = Psf.within_limits(growth * psf.fwhm_mm)
-            if (change := np.abs(growth - 1).max()) < _SETTLED:
-                break
-        return replace(psf, relative_sd=float(max(np.sqrt(scan.covariance[WIDTH, WIDTH]), change))), lesions
-
-    plain, plain_fits = search(start, _NEVER)
-    if plain.relative_sd > _LEAST_SURE_SD:
+    psf = Psf.within_limits(_START_VOXELS * np.cbrt(scene.spacing_mm.prod()))
+    outlines = sorted(find_outlines(scene, denoised, psf), key=lambda outline: -_telling(outline, denoised))
+    scan = sharpest_edges([], _NO_RINGING_ODDS)
+    for _ in range(_MOST_ROUNDS):
+        lesions = Lesions.from_outlines(scene, denoised, outlines[:_MOST_LESIONS], psf)
+        lesions = lesions.refitted(scene, denoised, for_one_lesion(scan, _FREE_WIDTH_SD, _FREE_ASPECT_SD))
+        resolved = resolved_lesions(lesions, scene)
+        good = [each for each in resolved if each.posterior and each.posterior.misfit < _GOOD_MISFIT]
+        scan = sharpest_edges(good if len(good) > 2 else resolved, _NO_RINGING_ODDS)
+        growth = width_growth(scan)
+        psf = Psf.within_limits(growth * psf.fwhm_mm)
+        if (change := np.abs(growth - 1).max()) < _SETTLED:
+            break
+    relative_sd = max(math.sqrt(scan.covariance[WIDTH, WIDTH]), change)
+    if relative_sd > _LEAST_SURE_SD:
         raise PetjointError(
             "The resolution cannot be estimated from this scan: it has no large, compact hot region with a "
             "sharp edge. Give it with --fwhm; `petjoint phantom` measures it on a NEMA phantom."
         )
-    ringing, ringing_fits = search(Psf.within_limits(_RINGING_NARROWS * plain.mean_fwhm_mm), _ALWAYS)
-    before, after = _residuals(plain_fits, scene), _residuals(ringing_fits, scene)
-    gains = [math.log(before[site] / after[site]) for site in before.keys() & after.keys()]
-    psf = ringing if gains and np.median(gains) > _RINGING_GAIN else plain
-    doubt = _DOUBT_PER_DISAGREEMENT * math.log(plain.mean_fwhm_mm / ringing.mean_fwhm_mm)
+    doubt = _SD_PER_RINGING * sharpest_edges(resolved, ringing_odds=1).mean[RINGING]
     x_mm, y_mm, z_mm = (round(width, 2) for width in psf.fwhm_mm)
-    return Psf((x_mm, y_mm, z_mm), math.hypot(psf.relative_sd, _SYSTEMATIC_SD, doubt), "estimated")
+    return Psf((x_mm, y_mm, z_mm), math.hypot(relative_sd, _SYSTEMATIC_SD, doubt), "estimated")
 
 
 def resolved_lesions(lesions: Lesions, scene: Scene) -> list[FittedLesion]:
@@ -98,14 +86,3 @@ def _telling(outline: Patch, denoised: np.ndarray) -> float:
     """Hot, large regions say the most about an edge."""
     values = denoised[outline.box][outline.values]
     return float((values.mean() - 1) * values.size ** (1 / 3))
-
-
-def _residuals(lesions: Lesions, scene: Scene) -> dict[bytes, float]:
-    """The sum of squares that each compact fit leaves, keyed by the measured values in its outline."""
-    spill, squares = lesions.spill(), {}
-    for lesion in lesions.members:
-        if not lesion.shape.is_traced:
-            measured, near = scene.measured[lesion.site.box], ndimage.binary_dilation(lesion.site.outline)
-            left = measured - lesion.background - spill[lesion.site.box] - lesion.fit.parameters[OFFSET]
-            squares[measured[lesion.site.outline].tobytes()] = float(np.square(left[near]).sum()) + 1e-12
-    return squares
