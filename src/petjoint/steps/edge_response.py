@@ -18,9 +18,9 @@ from petjoint.model.psf import FWHM_PER_SIGMA
 SKEW, RINGING, WIDTH, ASPECT = range(4)
 EFFECTS = 4
 # Skew and ringing of the two kinds of reconstruction, without and with PSF modelling, and how they vary.
-_KINDS = np.array([[0.25, 0.02], [0.15, 0.65]])
-_KIND_SDS = np.array([[0.2, 0.06], [0.15, 0.3]])
-_RINGING_ODDS = 0.3
+_KINDS = np.array([[0.2, 0.02], [0.15, 0.75]])
+_KIND_SDS = np.array([[0.2, 0.05], [0.15, 0.25]])
+_RINGING_ODDS = 0.1
 _WITHIN_SCAN_SD = np.array([0.1, 0.07, 0.04, 0.04])
 _ASPECT_SD = 0.03
 _RINGING_SPREADS = 1.3

@@ -21,7 +21,7 @@ from petjoint.steps.traced_shape import traced_shape
 # hidden by its spill, and which voxels it is fitted to.
 _REACH, _HIDDEN, _FITTED, _BOX = 0.8, 1.25, 1.1, 1.6
 LEAST_FWHM_VOX = 1.3
-_POOLING_WIDTH_SD = 0.05
+_POOLING_WIDTH_SD = 0.03
 _MOST_POOLINGS, _SETTLED_RINGING = 3, 0.15
 _TELLING_MISFIT = 2.5
 # Beside a very hot lesion the background is hidden wherever the spill exceeds this share of it.

@@ -23,7 +23,7 @@ _UNEVEN_VOLUME = 12.0
 # A lesion's peak is this many times the upper quartile of its ring.
 _LEAST_CONTRAST = 1.35
 # Among the million places where noise could pose as a lesion, it reaches about 5 standard deviations.
-_LEAST_SIGNIFICANCE = 6.5
+_LEAST_SIGNIFICANCE = 5.5
 # Where normal uptake varies, vessels and marrow stand out too. A lesion then needs a higher peak, in
 # multiples of typical tissue, or else a high contrast, as a nodule in the lung has.
 _PEAK_PER_SPREAD, _PEAK_AMONG_CLUTTER, _CONTRAST_AMONG_CLUTTER = 16.0, 4.8, 2.8

@@ -17,7 +17,7 @@ _MOST_ROUND_VOXELS = 12_000
 _ROUND_TOLERANCE = 0.25
 # Prior standard deviations, as shares of the radius and of the uptake.
 _SIZE_SD, _SHIFT_SD, _BUMP_SD, _UNEVEN_SD, _CORE_SD = 0.25, 0.2, 0.035, 0.08, 0.03
-_LEAST_RADIUS = 0.65
+_LEAST_RADIUS = 0.6
 _CORE_RADII = (0.4, 0.65)
 
 
