@@ -14,6 +14,7 @@ from petjoint.model.solution import Iteration
 from petjoint.steps.classes import SEGMENTERS, Classes, Segmenter, find_classes
 from petjoint.steps.correction import Corrector, gtm_rbv
 from petjoint.steps.denoising import Denoiser, regional_means
+from petjoint.steps.lesion_detail import with_lesion_detail
 from petjoint.steps.lesions import Lesions
 from petjoint.steps.outlines import find_outlines
 from petjoint.steps.resolution import remarks_on_psf, settle_psf
@@ -77,6 +78,7 @@ def solve(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Ou
         if number == 1:
             lesions = Lesions.from_outlines(scene, denoised, steps.outliner(scene, denoised, psf), psf)
         before, lesions = lesions.mask(), lesions.refined(scene, denoised)
+        denoised = with_lesion_detail(scene, denoised, lesions)
         consistency = dice(before, lesions.mask())
         # The first iteration's Dice is with the first outlines, and cannot end the loop.
         settled = number > 1 and consistency > settings.stop_dice
