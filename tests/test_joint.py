@@ -55,7 +55,7 @@ def test_spheres_are_found_and_their_uptake_recovered(nema, result):
 def test_denoising_flattens_the_background_and_keeps_the_resolution(nema, result):
     flat, hot = nema.flat.data > 0, nema.lesions.data > 0
     assert result.denoised.data[flat].std() < nema.scan.data[flat].std() / 8
-    assert error(result.denoised, nema.noiseless, hot) < 0.6 * error(nema.scan, nema.noiseless, hot)
+    assert error(result.denoised, nema.noiseless, hot) < 0.45 * error(nema.scan, nema.noiseless, hot)
 
 
 def test_correction_keeps_the_total_and_neither_rings_nor_overshoots(nema, result):
@@ -154,9 +154,20 @@ def test_overshoot_is_not_read_as_uptake():
     simulation = petjoint.simulate("nema", seed=13, contrast=8, overshoot=True)
     found = petjoint.run(simulation.scan, simulation.psf)
     assert NOT_DENOISED not in found.warnings
-    for true, row, _ in matched(simulation, found)[:3]:
-        assert row.max > 1.1 * true.mean
+    assert found.table[0].max > 1.1 * simulation.table[0].mean
+    for true, row, _ in matched(simulation, found)[:5]:
         assert row.mean_corrected == pytest.approx(true.mean, rel=0.08)
+
+
+def test_a_necrotic_core_belongs_to_its_lesion_though_the_rim_is_open():
+    x, y, z = np.indices((48, 48, 48)) - 23.5
+    radius = np.sqrt(x**2 + y**2 + z**2)
+    ball, rim = radius < 13, (radius > 9) & (x + y < 9)
+    image = ndimage.gaussian_filter(1 + 7.0 * (ball & rim), 1)
+    found = petjoint.run(Image(image, np.diag([3, 3, 3, 1.0])), 7)
+    (row,) = found.table
+    assert found.lesions.data[(radius < 9) & (x + y < 4)].mean() > 0.95
+    assert row.volume_ml_high > 1.25 * row.volume_ml
 
 
 def test_a_less_certain_fwhm_widens_the_intervals(nema, result):

@@ -18,9 +18,9 @@ _RESOLVED_FWHMS = 1.5
 _SPILL_IN_SHARE = 0.05
 _POOR_MISFIT = 4.0
 # What the model cannot see: a PSF that is not quite Gaussian, and an edge that is not quite sharp.
-# The more uneven the uptake, the less sharp the edge tends to be.
+# The more uneven the uptake, the less sharp the edge tends to be, and the less sure a cold part's place.
 _MODEL_SD, _SD_PER_UNEVENNESS = 0.025, 0.25
-_TRACED_MODEL_SD = 0.07
+_TRACED_MODEL_SD = 0.05
 _WIDEST_LOG_SD = 1.5
 
 
@@ -71,7 +71,7 @@ def _estimate(scene: Scene, lesion: FittedLesion, spill_in: np.ndarray, psf: Psf
     )
     covariance = posterior.covariance[: by_total.size, : by_total.size]
     unevenness = np.sqrt(fit.fractions @ (fit.uptake * voxels / activity - 1) ** 2 / voxels)
-    model_sd = _TRACED_MODEL_SD if shape.is_traced else np.hypot(_MODEL_SD, _SD_PER_UNEVENNESS * unevenness)
+    model_sd = np.hypot(_TRACED_MODEL_SD if shape.is_traced else _MODEL_SD, _SD_PER_UNEVENNESS * unevenness)
 
     def quantity(value: float, gradient: np.ndarray, unseen_sd: float) -> Quantity:
         return Quantity(value, float(np.sqrt(gradient @ covariance @ gradient + unseen_sd**2)))

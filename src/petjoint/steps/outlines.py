@@ -23,7 +23,8 @@ _UNEVEN_VOLUME = 12.0
 # A lesion's peak is this many times the upper quartile of its ring.
 _LEAST_CONTRAST = 1.35
 # Among the million places where noise could pose as a lesion, it reaches about 5 standard deviations.
-_LEAST_SIGNIFICANCE = 5.5
+# Strong noise has a long upper tail even after the transform, and reaches more.
+_LEAST_SIGNIFICANCE, _TAIL_PER_GAIN, _LONGEST_TAIL = 5.5, 2.0, 1.6
 # Where normal uptake varies, vessels and marrow stand out too. A lesion then needs a higher peak, in
 # multiples of typical tissue, or else a high contrast, as a nodule in the lung has.
 _PEAK_PER_SPREAD, _PEAK_AMONG_CLUTTER, _CONTRAST_AMONG_CLUTTER = 16.0, 4.8, 2.8
@@ -44,7 +45,18 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
         enumerate(regions, 1),
         lambda numbered: numbered[1].values.size,
     )
-    return [outline for outlines in found for outline in outlines]
+    return _without_holes([outline for outlines in found for outline in outlines], scene.shape)
+
+
+def _without_holes(outlines: list[Patch], shape: tuple[int, ...]) -> list[Patch]:
+    """A hot speck in a lesion's cold core was left to itself. If it has proved no lesion, it is core."""
+    taken = np.zeros(shape, bool)
+    for outline in outlines:
+        taken[outline.box] |= outline.values
+    for outline in outlines:
+        holes = ndimage.binary_fill_holes(outline.values) & ~taken[outline.box]
+        outline.values[holes] = taken[outline.box][holes] = True
+    return outlines
 
 
 def tight(mask: np.ndarray, start: np.ndarray) -> Patch:
@@ -69,16 +81,18 @@ def trace(excess: np.ndarray, territory: np.ndarray, fwhm_vox: np.ndarray) -> np
         mask |= territory & (excess > blur(excess, 0.5 * fwhm_vox) + 0.02 * rim)
     if mask.any():
         mask &= excess > _FAINTEST_RIM * np.median(excess[mask])
-    return fill_core(fill_core(mask))
+    return fill_core(mask)
 
 
 def fill_core(mask: np.ndarray) -> np.ndarray:
-    """Add the voxels that have the mask on at least five of their six sides, as a necrotic rim has gaps."""
-    sides = np.zeros(mask.shape, np.uint8)
-    for axis in range(3):
-        sides += np.logical_or.accumulate(mask, axis)
-        sides += np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-    return sides >= 5
+    """Add the voxels that have the mask on most of their six sides, as a necrotic rim has wide gaps."""
+    for least_sides in (4, 5):
+        sides = np.zeros(mask.shape, np.uint8)
+        for axis in range(3):
+            sides += np.logical_or.accumulate(mask, axis)
+            sides += np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+        mask = sides >= least_sides
+    return mask
 
 
 def without_specks(mask: np.ndarray) -> np.ndarray:
@@ -156,6 +170,5 @@ class Tracer:
         return (
             float((noise.transform.forward(measured) - noise.transform.forward(expected)).sum())
             / variance**0.5
-            # Strong noise has a long upper tail even after the transform.
-            / (1 + noise.transform.gain / 4)
+            / min(1 + _TAIL_PER_GAIN * noise.transform.gain, _LONGEST_TAIL)
         )

@@ -22,6 +22,8 @@ _GOOD_MISFIT = 1.6
 # Even the sharpest real edge is a little soft.
 _SYSTEMATIC_SD = 0.05
 _LEAST_SURE_SD = 0.12
+# No scanner's axes differ more. An edge that seems to has moved, or is cut by the image.
+_MOST_ASPECT = 2.5
 # Ringing on a narrow PSF looks much like uneven lesions on a wider one, and the fit cannot choose. So the
 # search assumes none, and the more the edges look like ringing, the less sure its result is.
 _NO_RINGING_ODDS, _SD_PER_RINGING = 1e-200, 0.15
@@ -43,7 +45,7 @@ def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
         if (change := np.abs(growth - 1).max()) < _SETTLED:
             break
     relative_sd = max(math.sqrt(scan.covariance[WIDTH, WIDTH]), change)
-    if relative_sd > _LEAST_SURE_SD:
+    if relative_sd > _LEAST_SURE_SD or max(psf.fwhm_mm) > _MOST_ASPECT * min(psf.fwhm_mm):
         raise PetjointError(
             "The resolution cannot be estimated from this scan: it has no large, compact hot region with a "
             "sharp edge. Give it with --fwhm; `petjoint phantom` measures it on a NEMA phantom."
