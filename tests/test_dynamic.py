@@ -58,6 +58,13 @@ def test_curves_follow_the_truth_as_the_contrast_turns_over(frames):
     assert np.abs(corrected - TRUE[:, 1:]).sum() < np.abs(measured - TRUE[:, 1:]).sum() / 4
 
 
+def test_curves_average_to_the_table(frames):
+    curves = np.reshape([point.mean_corrected for point in frames.curves], (2, 5))
+    assert np.average(curves, axis=1, weights=TIMES.duration_s) == pytest.approx(
+        [row.mean_corrected for row in frames.table], rel=1e-3
+    )
+
+
 def test_each_frame_is_corrected_with_its_own_contrast(scan, frames):
     assert frames.corrected.data.shape == frames.denoised.data.shape == scan.data.shape
     assert frames.corrected.frames == TIMES

@@ -1,5 +1,7 @@
 """Correcting the frames of a dynamic scan. The regions are fixed, and each frame has its own means."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -13,6 +15,8 @@ _SHELL_FWHM = 1.5
 _SPILL_SHARE = 0.02
 # Thin classes are nearly inseparable, so each leans this much towards its uncorrected mean.
 _RIDGE = 0.1
+# A lesion that hardly stands out on the sum says little about its other frames.
+_MOST_GAIN = 2.0
 
 
 def _overlap(first: Patch, second: Patch) -> float:
@@ -27,12 +31,20 @@ class FrameCorrector:
     ----------
     lesions
         Their fractions, in the working layout.
+    fitted_means
+        The corrected means that the first lesions have in `measured`, the sum of the frames.
     corrected, classes
         The corrected sum of the frames and its class labels, which give the tissue its regions.
     """
 
     def __init__(
-        self, lesions: tuple[Patch, ...], corrected: np.ndarray, classes: np.ndarray, sigma_vox: np.ndarray
+        self,
+        lesions: tuple[Patch, ...],
+        fitted_means: Sequence[float],
+        measured: np.ndarray,
+        corrected: np.ndarray,
+        classes: np.ndarray,
+        sigma_vox: np.ndarray,
     ) -> None:
         self.lesions, self.sigma_vox = lesions, sigma_vox
         self._whole = box_between((0, 0, 0), corrected.shape)
@@ -43,6 +55,12 @@ class FrameCorrector:
         self._blurred = [blur_patch(lesion, sigma_vox, corrected.shape) for lesion in lesions]
         self._probes = [_normalised(probe) for probe in (*lesions, *map(self._shell, lesions))]
         self._unmix = np.linalg.pinv(self._lesion_transfer(), rcond=1e-6)
+        # The GTM knows nothing of uneven uptake or of ringing. On the sum, the fits show what that costs it.
+        means, surroundings = self._gtm_means(measured)
+        self._gains = np.ones(len(lesions))
+        fitted = slice(len(fitted_means))
+        wanted, found = fitted_means - surroundings[fitted], np.maximum(means - surroundings, 1e-30)[fitted]
+        self._gains[fitted] = np.clip(wanted / found, 1 / _MOST_GAIN, _MOST_GAIN)
 
         guide = corrected.copy()
         for blurred, level in zip(self._blurred, self._probe(corrected)[len(lesions) :], strict=True):
@@ -73,13 +91,17 @@ class FrameCorrector:
     def _probe(self, image: np.ndarray) -> np.ndarray:
         return np.array([_overlap(probe, Patch(self._whole, image)) for probe in self._probes])
 
+    def _gtm_means(self, measured: np.ndarray) -> np.ndarray:
+        """The lesions' means and their surroundings'. They are linear, so free of bias at low counts."""
+        return (self._unmix @ self._probe(measured)).reshape(2, -1)
+
     def correct(self, measured: np.ndarray, denoised: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The corrected frame, and each lesion's corrected mean in it."""
-        # The means come from the measured values, in which they are linear and so free of bias at low counts.
-        means, surroundings = (self._unmix @ self._probe(measured)).reshape(2, -1)
+        means, surroundings = self._gtm_means(measured)
         tissue = denoised.copy()
         for blurred, excess in zip(self._blurred, means - surroundings, strict=True):
             tissue[blurred.box] -= np.float32(excess) * blurred.values
+        means = surroundings + self._gains * (means - surroundings)
         seen = self._tissue.sums(Patch(self._whole, tissue)) / self._sizes
         synthetic = self._tissue.paint(np.maximum(self._unmix_tissue @ seen, 0)) * self._free
         for lesion, mean in zip(self.lesions, means, strict=True):

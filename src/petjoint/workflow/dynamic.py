@@ -83,6 +83,8 @@ def correct_frames(scan: Image, solution: Solution) -> FrameResults:
         sigma_vox = solution.psf.sigma_vox(summed.spacing_mm)
         corrector = FrameCorrector(
             (*solution.fractions, *_excluded(solution)),
+            [lesion.mean_corrected for lesion in solution.table],
+            solution.scan.canonical().data,
             summed.data,
             solution.classes.canonical().data,
             sigma_vox,
