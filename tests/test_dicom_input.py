@@ -136,13 +136,16 @@ def test_results_saved_beside_the_scan_are_passed_over(tmp_path):
 
 
 @pytest.mark.parametrize("keyword", ["PatientID", "FrameOfReferenceUID"])
-def test_anatomy_must_be_the_scans_own(tmp_path, keyword):
+def test_anatomy_must_be_the_scans_own(tmp_path, command, keyword):
     scan = petjoint.read(save(slices(), tmp_path / "pet"))
     save(slices(ACTIVITY / 10, **CT), tmp_path / "own")
     save(slices(**CT | {"SeriesInstanceUID": "1.2.3.44", keyword: "1.9"}), tmp_path / "other")
     assert_same(read_anatomy(tmp_path, scan), ACTIVITY / 10, unit="HU")
-    with pytest.raises(PetjointError, match=f"another {keyword}"):
-        read_anatomy(tmp_path / "other", scan)
+    for name, output in (("run", "result"), ("denoise", "denoised.nii")):
+        status, _, message = command(
+            name, tmp_path / "pet", "--anatomy", tmp_path / "other", "-o", tmp_path / output
+        )
+        assert (status, f"another {keyword}" in message) == (1, True)
     with pytest.raises(PetjointError, match=r"2 CT or MR series.*other.0\.dcm.*own.0\.dcm"):
         read_anatomy(tmp_path)
 

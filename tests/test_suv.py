@@ -1,5 +1,6 @@
 import csv
 import json
+from datetime import datetime
 
 import nibabel
 import numpy as np
@@ -8,6 +9,7 @@ from dicom_series import ACTIVITY, HALF_LIFE_S, SUV, SUV_PER_BQML, TRACER, asser
 
 import petjoint
 from petjoint import PetjointError
+from petjoint.model.reading import ReadOptions
 
 ZIRCONIUM_S = 282276.0
 OBJECTS = "0_0 1_0 2_0 2_1 2_2 2_3 2_4 2_5 3_0 3_1 3_2 3_3 3_4 4_0 4_1 4_2 5_0"
@@ -148,6 +150,19 @@ def test_lacking_input_refuses_suv_only_and_can_be_supplied(read, attributes, na
     assert_same(kept, ACTIVITY, unit="Bq/mL")
     assert str(refusal.value) in kept.notes[0]
     assert_same(read(series, **remedy))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2025-03-14T14:05", "2025/03/14 14:05", "14.03.2025 14:05:00", "14/03/2025 14:05", "3/14/2025 2:05 PM"],
+)
+def test_injection_dates_as_spreadsheets_save_them(text):
+    assert ReadOptions(injection_time=text).injection() == datetime(2025, 3, 14, 14, 5)
+
+
+def test_a_date_whose_day_and_month_could_be_swapped_is_refused():
+    with pytest.raises(PetjointError, match="day or its month first"):
+        ReadOptions(injection_time="03/04/2025 10:00")
 
 
 def test_injection_long_after_the_scan_gives_no_suv(read):

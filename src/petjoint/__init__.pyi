@@ -1,4 +1,5 @@
 from .cohort.batch import batch as batch
+from .io.fwhm import read_fwhm as read_fwhm
 from .joint import Steps as Steps
 from .model.errors import PetjointError as PetjointError
 from .model.image import Image as Image
@@ -12,6 +13,7 @@ from .workflow.measure import measure as measure
 from .workflow.phantom import phantom as phantom
 from .workflow.pvc import pvc as pvc
 from .workflow.read import read as read
+from .workflow.read import read_anatomy as read_anatomy
 from .workflow.regions import read_regions as read_regions
 from .workflow.result import Result as Result
 from .workflow.run import run as run

@@ -18,7 +18,7 @@ from petjoint.model.wording import is_out_of_memory, system_failure
 COMMANDS = {
     "run": "Denoise, correct and outline a scan, and write its lesion table and report.",
     "demo": "Simulate a phantom, run on it and print the result beside the truth.",
-    "convert": "Convert a scan to NIfTI with a sidecar, in SUV, SUL or Bq/mL.",
+    "convert": "Convert a scan to NIfTI, NRRD or MetaImage with a sidecar, in SUV, SUL or Bq/mL.",
     "denoise": "Remove noise, leaving the resolution as it is.",
     "segment": "Write only a label map: the lesions, a usual threshold or the uptake classes.",
     "pvc": "Correct partial volume by a classic method, with your own regions.",

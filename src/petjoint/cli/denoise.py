@@ -22,13 +22,13 @@ def denoise(
     """
     import petjoint
     from petjoint.kernels.threads import thread_pool
-    from petjoint.workflow.read import read_anatomy
     from petjoint.workflow.write import check_output
 
     check_output(output, inputs=[path for path in (scan, anatomy) if path])
     with progress(), thread_pool(threads):
-        guide = None if anatomy is None else read_anatomy(anatomy)
-        denoised = petjoint.denoise(read_scan(scan, reading), anatomy=guide)
+        image = read_scan(scan, reading)
+        guide = None if anatomy is None else petjoint.read_anatomy(anatomy, image)
+        denoised = petjoint.denoise(image, anatomy=guide)
         petjoint.write(denoised, output)
     print_notes(denoised.notes)
     print(f"Wrote {output}.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from petjoint.cli.options import FwhmText, Scan, Threads
+from petjoint.cli.options import Scan, Threads
 from petjoint.cli.reading import Reading, read_scan
 from petjoint.cli.terminal import print_notes, progress
 from petjoint.model.errors import PetjointError
@@ -17,7 +17,7 @@ def pvc(
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     settings: Annotated[PvcSettings, Parameter(name="*", group="Method")],
-    fwhm: FwhmText = None,
+    fwhm: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     regions: Path | None = None,
     threads: Threads = None,
     reading: Reading = None,
@@ -27,6 +27,8 @@ def pvc(
     ----------
     output
         The image to write, with the regions' means in NAME_means.csv beside it; or a .csv for those alone.
+    fwhm
+        Required. The scanner's resolution in mm: one width, X,Y,Z, or a phantom.json.
     regions
         A label map, a 4D map with a volume for each region, an RTSTRUCT or a SEG. FILE:NAME,NAME picks
         some of its regions. Optional for rl and vc.

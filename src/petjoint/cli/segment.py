@@ -21,8 +21,9 @@ def segment(
     Parameters
     ----------
     method
-        joint gives the lesions of run. suv2.5, suv4, 41max, a50p and the votes mv2 and mv3 outline each
-        lesion by that threshold. ap and kmeans give the uptake classes.
+        joint gives the lesions of run. Thresholds outline each lesion at SUV 2.5 or 4 (suv2.5, suv4), 41% of
+        its maximum (41max), half its peak above the background (a50p), or where two or three of those agree
+        (mv2, mv3). ap (affinity propagation) and kmeans give the uptake classes.
     regions
         Your own lesions, or loose boxes around them, for a threshold to start from.
     """

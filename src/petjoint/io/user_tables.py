@@ -11,8 +11,8 @@ from petjoint.model.errors import PetjointError
 MAX_TABLE_BYTES = 50_000_000
 _SEPARATORS = "\t,;| "
 _LINES_ABOVE_HEADER = 50
-# A spreadsheet's errors, such as #N/A, are no comments.
-_COMMENT = r"#(?![A-Z]{1,9}[/!?])"
+# A spreadsheet's errors, such as #N/A, and colours are no comments.
+_COMMENT = r"#(?![A-Z]{1,9}[/!?]|[0-9a-fA-F]{6}$)"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ class PvcSettings:
     Attributes
     ----------
     method
-        gtm, labbe, rbv, iy, mtc, mg, stc, rl or vc; or a chain, such as labbe+rbv, iy+rl or labbe+mtc+vc.
+        Region means by gtm (geometric transfer matrix) or labbe. An image by rbv (region-based voxel-wise),
+        iy (iterative Yang), mtc (multi-target), mg (Müller-Gärtner) or stc (single-target). Deconvolution by
+        rl (Richardson-Lucy) or vc (Van Cittert). Or a chain, such as labbe+rbv, iy+rl or labbe+mtc+vc.
     iterations
         For iy and stc, which by default go on until the means settle, and for rl and vc, by default 10.
     deconvolution_iterations

@@ -1,7 +1,9 @@
 """Every option of reading a scan, with its help."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time
+from itertools import product
 from typing import Literal, get_args
 
 from petjoint.model.errors import PetjointError
@@ -18,6 +20,9 @@ LIMITS = {
     "half_life_s": (10, 1e8),
     "uptake_time_min": (-60, 100_000),
 }
+# As spreadsheets save them.
+_DATE_FORMATS = "", "%Y-%m-%d ", "%Y/%m/%d ", "%d.%m.%Y ", "%d/%m/%Y ", "%m/%d/%Y "
+_TIME_FORMATS = "%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +38,7 @@ class ReadOptions:
     stored_units
         The unit of the file's values, if it states none or the wrong one.
     weight_kg
-        Body weight.
+        Body weight, in place of the header's.
     height_cm
         Height, for SUL.
     sex
@@ -76,14 +81,18 @@ class ReadOptions:
     def injection(self) -> datetime | time | None:
         if self.injection_time is None:
             return None
-        text = self.injection_time.strip()
-        try:
-            if ":" in text[:3]:
-                return time.fromisoformat(text.zfill(len(text) + 2 - text.index(":"))).replace(tzinfo=None)
-            if ":" in text:
+        text = " ".join(self.injection_time.split())
+        if "-" in text and ":" in text:
+            with suppress(ValueError):
                 return datetime.fromisoformat(text).replace(tzinfo=None)
-        except ValueError:
-            pass
+        readings: set[datetime | time] = set()
+        for date_format, time_format in product(_DATE_FORMATS, _TIME_FORMATS):
+            with suppress(ValueError):
+                moment = datetime.strptime(text, date_format + time_format)
+                readings.add(moment if date_format else moment.time())
+        if len(readings) == 1:
+            return readings.pop()
+        fault = "could have its day or its month first" if readings else "cannot be read"
         raise PetjointError(
-            f"Cannot read the injection time {text!r}. Give it as 10:35, 10:35:20 or 2025-03-14T10:35."
+            f"The injection time {text!r} {fault}. Give it as 10:35, 10:35:20 or 2025-03-14T10:35."
         )

@@ -19,11 +19,11 @@ class RunOptions:
     fwhm
         The scanner's resolution in mm: one width, X,Y,Z, or a phantom.json. By default it is estimated.
     edits
-        A review to replay, as the report saves it.
+        A review to replay: the .json file that the report saves, or a result's edits.json.
     within
         Count only lesions that lie mostly in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     exclude
-        Leave out lesions that lie mostly in these regions, given likewise.
+        Leave out lesions that lie mostly in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     anatomy
         A CT or MR image, aligned with the scan, to show under it in the report.
     frames

@@ -45,7 +45,7 @@ def run_file(path: Path, folder: Path, options: RunOptions, *, among: Sequence[P
             edits=edits,
             within=options.within,
             exclude=options.exclude,
-            anatomy=None if options.anatomy is None else read_anatomy(options.anatomy),
+            anatomy=None if options.anatomy is None else read_anatomy(options.anatomy, scan),
             frames=options.frames,
             **asdict(options.settings),
         )
