@@ -8,6 +8,7 @@ from petjoint.kernels.threads import parallel_map
 from petjoint.model.patch import Patch, box_around, box_between, box_start, grow_box
 from petjoint.model.psf import Psf
 from petjoint.steps.body import LEAST_PEAK, sample
+from petjoint.steps.denoising import has_removable_noise
 from petjoint.steps.hot_regions import find_hot_regions
 from petjoint.steps.scene import Scene
 from petjoint.steps.splitting import split_at_necks
@@ -108,6 +109,7 @@ class Tracer:
     def __init__(self, scene: Scene, denoised: np.ndarray, psf: Psf, owners: np.ndarray) -> None:
         self._scene, self._denoised, self._psf, self._owners = scene, denoised, psf, owners
         self._fwhm_vox = np.asarray(psf.fwhm_mm) / scene.spacing_mm
+        self._noise = scene.noise if has_removable_noise(scene) else None
         tissue = sample(denoised)
         quantiles = np.quantile(np.append(tissue[tissue > 0.5], 1), np.linspace(0, 1, 21))
         # The narrowest quarter of the histogram is near zero for a phantom, however many compartments it has.
@@ -160,7 +162,7 @@ class Tracer:
 
     def _significance(self, mask: Patch, background: np.ndarray) -> float:
         """How far the measured voxels exceed the background, in standard deviations of their sum."""
-        noise = self._scene.noise
+        noise = self._noise
         if noise is None:
             return np.inf
         inside = mask.values
