@@ -14,7 +14,7 @@ from petjoint.steps.scene import Scene
 
 # A patch is described by two Gaussian-weighted means, of its centre and of its surround. Their
 # widths are in grains (see `_grain_mm`), and each F is in standard deviations of the centre's noise.
-_CENTRE_GRAINS, _SURROUND_GRAINS, _SPOT_GRAINS = 0.64, 1.43, 0.9
+_CENTRE_GRAINS, _SURROUND_GRAINS, _SPOT_GRAINS, _STRIDE_GRAINS = 0.64, 1.43, 0.9, 0.77
 _FIRST_F, _FIRST_SURROUND_F = 5.0, 6.0
 _SECOND_F, _SECOND_SURROUND_F = 2.9, 6.3
 _GENTLER_WHEN_HOT = 0.4
@@ -61,7 +61,7 @@ def regional_means(scene: Scene, anatomy: np.ndarray | None = None) -> Denoise:
     centre, surround = blur(values, _CENTRE_GRAINS * grain_vox), blur(values, _SURROUND_GRAINS * grain_vox)
     centre_sd = noise.variance_after_blur(_CENTRE_GRAINS * grain_vox) ** 0.5
     # Voxels much finer than the grain hold no new information, so the window steps over them.
-    stride_vox = np.maximum(np.round(grain_vox / 2), 1).astype(int)
+    stride_vox = np.maximum(np.round(_STRIDE_GRAINS * grain_vox), 1).astype(int)
 
     # Hot regions are what users measure, and have fine structure: they are averaged more gently.
     strength = voxelwise(
