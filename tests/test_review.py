@@ -23,7 +23,7 @@ import petjoint
 from petjoint.io.edits import read_edits
 from petjoint.model.edits import Edit, Edits
 from petjoint.model.run_options import RunOptions
-from petjoint.steps.outlines import find_outlines
+from petjoint.steps.detection import find_outlines
 
 CAPSULE = tuple(np.mean(CAPSULE_ENDS, axis=0))
 

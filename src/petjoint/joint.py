@@ -14,9 +14,9 @@ from petjoint.model.solution import Iteration
 from petjoint.steps.classes import SEGMENTERS, Classes, Segmenter, find_classes
 from petjoint.steps.correction import Corrector, gtm_rbv
 from petjoint.steps.denoising import Denoiser, regional_means
+from petjoint.steps.detection import find_outlines
 from petjoint.steps.lesion_detail import with_lesion_detail
 from petjoint.steps.lesions import Lesions
-from petjoint.steps.outlines import find_outlines
 from petjoint.steps.resolution import remarks_on_psf, settle_psf
 from petjoint.steps.scene import Scene
 

@@ -11,7 +11,7 @@ from petjoint.io.region_placement import SAME_PLACE_VOX, Drawing
 from petjoint.io.region_planes import empty_stack, stack_planes, usual_gap_mm
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_between
+from petjoint.model.patch import Patch
 from petjoint.model.region import no_voxels
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
@@ -45,7 +45,7 @@ def contour_drawings(structures: Dataset, grid: Image) -> Iterator[Drawing]:
         normal = frames[number][:3, 2]
         parallel = [depths_mm[other] for other in frames if _are_parallel(frames[other][:3, 2], normal)]
         values, affine = _fill(local[number], depths_mm[number], parallel, frames[number], grid, name)
-        yield Drawing(number, name, Patch(box_between((0, 0, 0), values.shape), values), affine, values.shape)
+        yield Drawing(number, name, Patch.whole(values), affine, values.shape)
 
 
 def _points_mm(contour: Dataset) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from petjoint.io.region_placement import Drawing
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_around, box_between, box_shape, box_start
+from petjoint.model.patch import Patch, box_around, box_shape, box_start
 from petjoint.model.region import no_voxels
 
 MAX_REGIONS = 20_000
@@ -91,8 +91,7 @@ def _labelled(volume: Patch) -> Iterator[tuple[int, Patch]]:
             "Check that it is not a scan, and store probabilities as fractions from 0 to 1."
         )
     for index, box in boxes.items():
-        start = box_start(volume.box) + box_start(box)
-        yield int(numbers[index]), Patch(box_between(start, start + box_shape(box)), labels[box] == index)
+        yield int(numbers[index]), Patch.at(box_start(volume.box) + box_start(box), labels[box] == index)
 
 
 def _fractions(volume: Patch) -> Patch:

@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_around, box_between, box_start, corners
+from petjoint.model.patch import Patch, box_around, box_start, corners
 from petjoint.model.region import Region, no_voxels
 from petjoint.model.wording import applicable, listed
 
@@ -121,16 +121,14 @@ class _Transfer:
             return no_voxels()
         to_box, shape = from_matvec(np.eye(3), -start) @ from_patch, tuple(stop - start)
         if self.snapped is not None:
-            patch = Patch(
-                box_between(start, stop), np.ascontiguousarray(_reordered(drawn.values, to_box, shape))
-            )
+            patch = Patch.at(start, np.ascontiguousarray(_reordered(drawn.values, to_box, shape)))
             return _trimmed(patch) if patch.values.size < drawn.values.size else patch
         values = (_sampled if self.aligned is None else _overlapped)(
             drawn.values.astype(np.float32, copy=False), to_box, shape
         )
         # Whole and half voxels come out exact, so that every converter's file gives the same mask.
         values = np.round(np.minimum(values, 1), 4)
-        return _trimmed(Patch(box_between(start, stop), values))
+        return _trimmed(Patch.at(start, values))
 
 
 def _reordered(values: np.ndarray, to_box: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -173,7 +171,7 @@ def _trimmed(patch: Patch) -> Patch:
     box = box_around(used)
     start, values = box_start(patch.box) + box_start(box), patch.values[box]
     kind = bool if values.dtype == bool else np.float32
-    return Patch(box_between(start, start + values.shape), np.ascontiguousarray(values, kind))
+    return Patch.at(start, np.ascontiguousarray(values, kind))
 
 
 def _corners(start: np.ndarray, shape: Sequence[int]) -> np.ndarray:

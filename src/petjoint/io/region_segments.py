@@ -77,8 +77,7 @@ def segment_drawings(file: Dataset, grid: Image) -> Iterator[Drawing]:
             target = values[box_between(start, stop)]
             np.maximum(target, part.values, out=target)
         affine = LPS_TO_RAS @ affine @ from_matvec(np.eye(3), low)
-        patch = Patch(box_between((0, 0, 0), values.shape), values)
-        yield Drawing(number, names[number], patch, affine, values.shape)
+        yield Drawing(number, names[number], Patch.whole(values), affine, values.shape)
 
 
 def _slice_gap_mm(measures: Dataset, depths_mm: np.ndarray) -> float:

@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from petjoint.model.comparison import Pair, Run
 from petjoint.model.errors import PetjointError
-from petjoint.model.patch import Patch, box_between, box_start
+from petjoint.model.patch import Patch, box_start
+from petjoint.model.sphere import sphere_radius_mm
 
 # Breathing and posture move a lesion by about this many FWHM, which follows the size of the animal.
 _SLACK_FWHMS = 2.5
@@ -46,7 +47,7 @@ def _mask_of(voxels: np.ndarray) -> Patch:
     start, stop = voxels.min(axis=0), voxels.max(axis=0) + 1
     mask = np.zeros(stop - start, bool)
     mask[tuple((voxels - start).T)] = True
-    return Patch(box_between(start, stop), mask)
+    return Patch.at(start, mask)
 
 
 def match_lesions(
@@ -100,7 +101,7 @@ def _links(
 
     before, after = (np.array([lesion.centre_mm for lesion in run.lesions]) for run in runs)
     radii_mm = [
-        np.cbrt([750 / np.pi * lesion.measures["volume_ml"] for lesion in run.lesions]) for run in runs
+        sphere_radius_mm(np.array([lesion.measures["volume_ml"] for lesion in run.lesions])) for run in runs
     ]
     apart_mm = np.linalg.norm(apply_affine(matrix, before)[:, None] - after, axis=2)
     # Beside a large lesion's centre is inside it, which overlap has shown already.

@@ -59,6 +59,15 @@ class Patch:
     box: Box
     values: np.ndarray
 
+    @classmethod
+    def at(cls, start: Sequence[int] | np.ndarray, values: np.ndarray) -> Patch:
+        """The values, with their first voxel at that index of the image."""
+        return cls(box_between(start, np.add(start, values.shape)), values)
+
+    @classmethod
+    def whole(cls, image: np.ndarray) -> Patch:
+        return cls.at((0, 0, 0), image)
+
     def within(self, box: Box) -> np.ndarray:
         """A new array of the values in another box."""
         values = np.zeros(box_shape(box), self.values.dtype)

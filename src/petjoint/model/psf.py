@@ -76,4 +76,9 @@ class Psf:
         return fwhm_vox / FWHM_PER_SIGMA
 
 
+def with_voxel_width(sigma_vox: np.ndarray) -> np.ndarray:
+    """How far a sharp edge spreads in the image: by the PSF, and by being averaged over a voxel."""
+    return np.sqrt(sigma_vox**2 + 1 / 12)
+
+
 Fwhm = float | Sequence[float] | Psf

@@ -13,6 +13,7 @@ from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.phantom import PhantomAnalysis, Sphere
 from petjoint.model.solution import Lesion, Solution
+from petjoint.model.sphere import sphere_volume_ml
 from petjoint.model.wording import applicable
 from petjoint.phantoms.image_quality import MOST_TILT_DEG, Layout
 from petjoint.phantoms.resolution import Resolution
@@ -144,7 +145,7 @@ class _Table:
             columns["fitted_uptake"] = fit.excess + fit.background
             if lesion := lesion_at(self.lesions, (x, y, z), fit.diameter_mm / 2):
                 columns |= {"lesion_volume_ml": lesion.volume_ml, "lesion_mean": lesion.mean_corrected}
-        volume_ml = np.pi * fit.diameter_mm**3 / 6000
+        volume_ml = sphere_volume_ml(fit.diameter_mm)
         return Sphere(
             diameter_mm=fit.diameter_mm, fill=fill, x_mm=x, y_mm=y, z_mm=z, volume_ml=volume_ml, **columns
         )

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from petjoint.metrics.percist import TITLES
 from petjoint.metrics.reference import AORTA_RADIUS_MM, LIVER_RADIUS_MM
 from petjoint.model.comparison import Findings, LesionChange, Run
+from petjoint.model.sphere import sphere_radius_mm
 from petjoint.report.page import render_page
 from petjoint.report.pictures import Picture, projection, slice_through
 from petjoint.steps.body import find_body
@@ -69,7 +70,7 @@ def compare_page(findings: Findings) -> str:
 
 def _close_ups(runs: tuple[Run, Run], lesion: LesionChange) -> list[Picture | None]:
     volume, hottest = lesion.changes["volume_ml"], lesion.changes["max"]
-    diameter_mm = np.cbrt(6000 / np.pi * max(volume.baseline or 0, volume.followup or 0))
+    diameter_mm = 2 * sphere_radius_mm(max(volume.baseline or 0, volume.followup or 0))
     field_mm = max(_CLOSE_UP_FWHMS * runs[0].fwhm_mm, _CLOSE_UP_DIAMETERS * diameter_mm)
     top = max(hottest.baseline or 0, hottest.followup or 0)
     return [

@@ -11,7 +11,7 @@ from scipy import optimize
 
 from petjoint.kernels.piecewise import interpolate, soft_sums
 from petjoint.kernels.threads import parallel_map, slabs, summed, voxelwise
-from petjoint.model.patch import Patch, box_between
+from petjoint.model.patch import Patch
 from petjoint.steps.classes import Classes
 from petjoint.steps.gtm import rbv_ratio, transfer_matrix
 from petjoint.steps.lesions import Lesions
@@ -44,7 +44,7 @@ class SoftClasses:
 
     def fractions(self, index: int) -> Patch:
         shares = _mapped(self._positions, index + np.array([-1, 0, 1]), np.array([0, 1, 0]))
-        return Patch(box_between((0, 0, 0), self.shape), shares)
+        return Patch.whole(shares)
 
     def sums(self, patch: Patch) -> np.ndarray:
         positions, values = self._positions[patch.box], patch.values
@@ -118,7 +118,7 @@ def _ordered_means(regions: SoftClasses, tissue: np.ndarray, sigma_vox: np.ndarr
     """The GTM's solution, kept non-negative and in the classes' order so that it cannot ring."""
     transfer = transfer_matrix(regions, sigma_vox)
     sizes = np.maximum(transfer.sum(axis=1), 1)
-    seen = regions.sums(Patch(box_between((0, 0, 0), tissue.shape), tissue)) / sizes
+    seen = regions.sums(Patch.whole(tissue)) / sizes
     rises_to_means = np.tril(np.ones((len(regions),) * 2))
     system = np.vstack([transfer / sizes[:, None], _RIDGE * np.eye(len(regions))])
     weights = np.tile(np.sqrt(sizes) / (regions.levels + 0.25), 2)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from petjoint.kernels.blur import blur
-from petjoint.model.psf import FWHM_PER_SIGMA
+from petjoint.model.psf import FWHM_PER_SIGMA, with_voxel_width
 
 # The effects. The last two are the log of the FWHM's growth, and of its axial over its transaxial growth.
 SKEW, RINGING, WIDTH, ASPECT = range(4)
@@ -100,7 +100,7 @@ def effects_on(
 def _raw_effects(
     excess: np.ndarray, blurred: np.ndarray, background: np.ndarray, uptake: float, sigma_vox: np.ndarray
 ) -> np.ndarray:
-    spread_vox = np.sqrt(sigma_vox**2 + 1 / 12)
+    spread_vox = with_voxel_width(sigma_vox)
     cold = np.maximum(background, 0) + np.float32(0.05)
     hot = np.maximum(cold + blurred, np.float32(0.01))
     halfway = np.float32(np.e * (max(uptake, 0) + cold.mean()) / 2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from petjoint.model.patch import Patch, box_start
 from petjoint.model.psf import Psf
+from petjoint.model.sphere import sphere_radius_mm
 from petjoint.steps.lesions import FittedLesion, Lesions
 from petjoint.steps.scene import Scene
 
@@ -79,9 +80,8 @@ def _estimate(scene: Scene, lesion: FittedLesion, spill_in: np.ndarray, psf: Psf
     volume_ml, mean = voxels * scene.voxel_ml, activity / voxels * scene.body.level
     mask = scene.place(lesion.mask)
     inside = np.argwhere(mask.values) + box_start(mask.box)
-    diameter_mm = np.cbrt(6000 * volume_ml / np.pi)
     flags = {
-        TOO_SMALL: diameter_mm < _RESOLVED_FWHMS * psf.mean_fwhm_mm,
+        TOO_SMALL: 2 * sphere_radius_mm(volume_ml) < _RESOLVED_FWHMS * psf.mean_fwhm_mm,
         CUT_OFF: (inside == 0).any() or (inside == np.array(scene.body.smooth.shape) - 1).any(),
         SPILL_IN: spill_in[mask.values].mean() > _SPILL_IN_SHARE * lesion.fit.spill[mask.values].mean(),
         POOR_FIT: posterior.misfit > _POOR_MISFIT,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from petjoint.model.patch import Patch, box_between, grow_box, shared_boxes
+from petjoint.model.patch import Patch, grow_box, shared_boxes
 from petjoint.model.psf import FWHM_PER_SIGMA
 from petjoint.steps.correction import SoftClasses
 from petjoint.steps.gtm import blur_patch, rbv_ratio, transfer_matrix
@@ -47,7 +47,6 @@ class FrameCorrector:
         sigma_vox: np.ndarray,
     ) -> None:
         self.lesions, self.sigma_vox = lesions, sigma_vox
-        self._whole = box_between((0, 0, 0), corrected.shape)
         self._free = np.ones(corrected.shape, np.float32)
         for lesion in lesions:
             self._free[lesion.box] -= lesion.values
@@ -89,7 +88,7 @@ class FrameCorrector:
         return transfer
 
     def _probe(self, image: np.ndarray) -> np.ndarray:
-        return np.array([_overlap(probe, Patch(self._whole, image)) for probe in self._probes])
+        return np.array([_overlap(probe, Patch.whole(image)) for probe in self._probes])
 
     def _gtm_means(self, measured: np.ndarray) -> np.ndarray:
         """The lesions' means and their surroundings'. They are linear, so free of bias at low counts."""
@@ -102,7 +101,7 @@ class FrameCorrector:
         for blurred, excess in zip(self._blurred, means - surroundings, strict=True):
             tissue[blurred.box] -= np.float32(excess) * blurred.values
         means = surroundings + self._gains * (means - surroundings)
-        seen = self._tissue.sums(Patch(self._whole, tissue)) / self._sizes
+        seen = self._tissue.sums(Patch.whole(tissue)) / self._sizes
         synthetic = self._tissue.paint(np.maximum(self._unmix_tissue @ seen, 0)) * self._free
         for lesion, mean in zip(self.lesions, means, strict=True):
             synthetic[lesion.box] += np.float32(max(mean, 0)) * lesion.values

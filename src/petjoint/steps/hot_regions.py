@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from petjoint.kernels.component_tree import best_below, build_tree, measure_nodes, outermost
 from petjoint.model.patch import Patch
+from petjoint.model.sphere import sphere_radius_mm
 from petjoint.steps.body import LEAST_PEAK
 from petjoint.steps.scene import Scene
 
@@ -46,7 +47,7 @@ def find_hot_regions(scene: Scene, denoised: np.ndarray, fwhm_mm: float) -> list
     volume_ml, mean = voxels * scene.voxel_ml, total / voxels
 
     # A large tumour's edge is soft in itself, however fine the scanner's resolution.
-    leeway = np.maximum(_EDGE_PER_RADIUS * np.cbrt(750 / np.pi * volume_ml) / fwhm_mm, 1)
+    leeway = np.maximum(_EDGE_PER_RADIUS * sphere_radius_mm(volume_ml) / fwhm_mm, 1)
 
     body_ml = np.count_nonzero(scene.inside) * scene.voxel_ml
     mild_organ_ml = min(_MILD_ORGAN_ML, body_ml * (_ANIMAL_ORGAN_SHARE if fwhm_mm < _ANIMAL_FWHM_MM else 0.2))

@@ -7,8 +7,39 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from petjoint.model.psf import with_voxel_width
+
 # The groups of parameters whose spread each lesion's own data decide.
 FREE, BUMPS, UNEVENNESS, CORE = range(4)
+# The prior standard deviation of the uptake's level, as a share of its first guess: next to no prior.
+LEVEL_SD = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """What a lesion's shape is drawn from, as arrays over its box.
+
+    Attributes
+    ----------
+    mask
+        The first outline.
+    voxels
+        Flat indices of all that the lesion may grow into.
+    excess
+        The denoised image less the background, kept positive.
+    """
+
+    mask: np.ndarray
+    voxels: np.ndarray
+    excess: np.ndarray
+    background: np.ndarray
+    spacing_mm: np.ndarray
+    sigma_vox: np.ndarray
+
+    @property
+    def spread_mm(self) -> float:
+        """The standard deviation of a sharp edge's blur, averaged over the axes."""
+        return float(np.cbrt(np.prod(with_voxel_width(self.sigma_vox) * self.spacing_mm)))
 
 
 @dataclass(frozen=True, eq=False)

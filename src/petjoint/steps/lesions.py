@@ -11,10 +11,10 @@ from petjoint.model.patch import Patch, grow_box
 from petjoint.model.psf import FWHM_PER_SIGMA, Psf
 from petjoint.steps.edge_response import EFFECTS, RINGING, Belief, Evidence, for_one_lesion, pooled
 from petjoint.steps.lesion_fit import Fit, Observation, Posterior, evaluate, fit_lesion, white_noise_power
-from petjoint.steps.lesion_shape import Shape
+from petjoint.steps.lesion_shape import Shape, Sketch
 from petjoint.steps.round_shape import round_shape
 from petjoint.steps.scene import Scene
-from petjoint.steps.surroundings import continue_inwards, distance_mm
+from petjoint.steps.surroundings import continue_inwards, distance_from
 from petjoint.steps.traced_shape import traced_shape
 
 # Distances from the first outline, in FWHM: how far a lesion may grow, where the background is
@@ -96,17 +96,17 @@ class Lesions:
         def site_of(outline: Patch) -> Site:
             box = grow_box(outline.box, np.ceil(_BOX * fwhm_vox).astype(int), scene.shape)
             mask = outline.within(box)
-            away, others = distance_mm(mask, 1 / fwhm_vox), outlined[box] & ~mask
+            away, others = distance_from(mask, 1 / fwhm_vox), outlined[box] & ~mask
             return Site(
-                box, mask, away, away < (distance_mm(others, 1 / fwhm_vox) if others.any() else np.inf)
+                box, mask, away, away < (distance_from(others, 1 / fwhm_vox) if others.any() else np.inf)
             )
 
         def guess(site: Site) -> FittedLesion:
             background = continue_inwards(denoised[site.box], ~hidden[site.box], sigma_vox)
             reach = np.flatnonzero((site.away < _REACH) & site.own)
             excess = np.maximum(denoised[site.box] - background, 1e-6)
-            given = site.outline, reach, excess, background, scene.spacing_mm, sigma_vox
-            shape = round_shape(*given) or traced_shape(*given)
+            sketch = Sketch(site.outline, reach, excess, background, scene.spacing_mm, sigma_vox)
+            shape = round_shape(sketch) or traced_shape(sketch)
             start = np.pad(shape.start, (0, 1 + EFFECTS))
             return FittedLesion(site, shape, background, evaluate(shape, start, background, sigma_vox))
 

@@ -7,9 +7,10 @@ import numpy as np
 from petjoint.model.errors import PetjointError
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
+from petjoint.model.sphere import sphere_volume_ml
+from petjoint.steps.detection import find_outlines
 from petjoint.steps.edge_response import ASPECT, RINGING, WIDTH, Belief, for_one_lesion, pooled
 from petjoint.steps.lesions import FittedLesion, Lesions
-from petjoint.steps.outlines import find_outlines
 from petjoint.steps.scene import Scene
 
 # The search starts here, and goes wherever the edges lead.
@@ -57,7 +58,7 @@ def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
 
 def resolved_lesions(lesions: Lesions, scene: Scene) -> list[FittedLesion]:
     """The compact lesions that are wide enough to show their edge."""
-    least_ml = np.pi / 6000 * (_LEAST_DIAMETER * lesions.psf.mean_fwhm_mm) ** 3
+    least_ml = sphere_volume_ml(_LEAST_DIAMETER * lesions.psf.mean_fwhm_mm)
     compact = (lesion for lesion in lesions.members if not lesion.shape.is_traced)
     return [lesion for lesion in compact if lesion.fit.fractions.sum() * scene.voxel_ml > least_ml]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from petjoint.kernels.threads import voxelwise
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_between, box_start
+from petjoint.model.patch import Patch, box_start
 from petjoint.steps.body import Body, find_body
 from petjoint.steps.noise import Noise, estimate_noise
 
@@ -61,8 +61,7 @@ class Scene:
 
     def place(self, patch: Patch) -> Patch:
         """A patch of the scene as a patch of the whole image."""
-        start = box_start(patch.box) + box_start(self.body.box)
-        return Patch(box_between(start, start + patch.values.shape), patch.values)
+        return Patch.at(box_start(self.body.box) + box_start(patch.box), patch.values)
 
     def restore(self, image: np.ndarray, outside: np.ndarray) -> np.ndarray:
         """An image of the scene in the scan's unit, set into a copy of a whole image."""

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
+from petjoint.model.sphere import sphere_radius_mm
+
 # Two parts are two lesions if uptake between them falls below this share of the lower peak, and if
 # they touch over less than this share of the smaller one's cross-section.
 _DEEP_SADDLE, _NARROW_NECK = 0.85, 0.8
@@ -24,8 +26,8 @@ def split_at_necks(
     basins = watershed(-excess, summits, mask=territory).astype(np.intp)
     peaks = np.zeros(count + 1)
     peaks[summits[summits > 0]] = excess[summits > 0]
-    volumes_mm3 = np.bincount(basins[outline], minlength=count + 1) * spacing_mm.prod()
-    groups = _join(*_borders(basins, excess, outline, spacing_mm), peaks, volumes_mm3)
+    volumes_ml = np.bincount(basins[outline], minlength=count + 1) * spacing_mm.prod() / 1000
+    groups = _join(*_borders(basins, excess, outline, spacing_mm), peaks, volumes_ml)
     parts = groups[basins]
     return [parts == group for group in np.unique(groups[1:])]
 
@@ -46,7 +48,7 @@ def _borders(
 
 
 def _join(
-    pairs: np.ndarray, saddles: np.ndarray, necks_mm2: np.ndarray, peaks: np.ndarray, volumes_mm3: np.ndarray
+    pairs: np.ndarray, saddles: np.ndarray, necks_mm2: np.ndarray, peaks: np.ndarray, volumes_ml: np.ndarray
 ) -> np.ndarray:
     """Each basin's group. In each round a group joins its best neighbour, if that has the higher peak."""
     count = peaks.size
@@ -60,8 +62,8 @@ def _join(
         np.maximum.at(saddles, border, passes)
         necks_mm2 = np.bincount(border, necks_mm2[apart])
 
-        smaller_mm3 = np.bincount(groups, volumes_mm3, count)[pairs].min(axis=0)
-        section_mm2 = np.pi * (smaller_mm3 * 3 / (4 * np.pi)) ** (2 / 3)
+        smaller_ml = np.bincount(groups, volumes_ml, count)[pairs].min(axis=0)
+        section_mm2 = np.pi * sphere_radius_mm(smaller_ml) ** 2
         shallow = saddles > _DEEP_SADDLE * np.maximum(peaks[lower], 1e-6)
         # Necks are judged only once the shallow saddles are gone, and so between whole lumps.
         joined = np.flatnonzero(shallow if shallow.any() else necks_mm2 > _NARROW_NECK * section_mm2)

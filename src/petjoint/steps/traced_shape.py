@@ -7,26 +7,22 @@ import numpy as np
 from scipy import special
 
 from petjoint.kernels.blur import blur
-from petjoint.steps.lesion_shape import FREE, Shape, ramp_across_voxel_mm
+from petjoint.model.psf import with_voxel_width
+from petjoint.steps.lesion_shape import FREE, LEVEL_SD, Shape, Sketch, ramp_across_voxel_mm
 
 _SURFACE_STEPS, _PATTERN_STEPS = 2, 3
 # While the surface moves, the uptake is this many times smoother than the PSF, or it would take up the error.
 _STIFFNESS = 2.0
 # A step moves the surface by this many PSF widths for each share of uptake that is lacking, up to the limit.
 _STEP_GAIN, _STEP_LIMIT = 4.0, 0.4
+# The fit moves the whole surface as it would that of a sphere whose radius is this many PSF widths.
+_RADIUS_SPREADS, _SIZE_SD = 3, 0.1
 
 
-def traced_shape(
-    mask: np.ndarray,
-    voxels: np.ndarray,
-    excess: np.ndarray,
-    background: np.ndarray,
-    spacing_mm: np.ndarray,
-    sigma_vox: np.ndarray,
-) -> Shape:
-    """The lesion may grow into the flat indices `voxels`."""
-    spread_vox = np.sqrt(sigma_vox**2 + 1 / 12)
-    spread_mm = np.float32(np.cbrt(np.prod(spread_vox * spacing_mm)))
+def traced_shape(sketch: Sketch) -> Shape:
+    mask, voxels, excess, spacing_mm = sketch.mask, sketch.voxels, sketch.excess, sketch.spacing_mm
+    sigma_vox, spread_vox = sketch.sigma_vox, with_voxel_width(sketch.sigma_vox)
+    spread_mm = np.float32(sketch.spread_mm)
     rounded = np.clip(blur(mask, spread_vox), 0.001, 0.999)
     slopes = [
         np.gradient(rounded, step, axis=axis).flat[voxels] if mask.shape[axis] > 1 else np.zeros(voxels.size)
@@ -64,10 +60,10 @@ def traced_shape(
         voxels,
         depth_mm.flat[voxels].astype(np.float32),
         ramp_mm,
-        3 * float(spread_mm),
+        _RADIUS_SPREADS * float(spread_mm),
         np.ones((1, voxels.size), np.float32),
-        (background + pattern).reshape(1, -1)[:, voxels].astype(np.float32),
+        (sketch.background + pattern).reshape(1, -1)[:, voxels].astype(np.float32),
         np.array([0.0, 1.0]),
-        np.array([0.1, 10.0]),
+        np.array([_SIZE_SD, LEVEL_SD]),
         np.array([FREE, FREE]),
     )
