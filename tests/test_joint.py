@@ -207,3 +207,30 @@ def test_a_scan_without_lesions_has_none_and_cannot_tell_its_resolution():
     assert petjoint.run(empty.scan, empty.psf).table == ()
     with pytest.raises(PetjointError, match="--fwhm"):
         petjoint.run(empty.scan)
+
+
+def test_a_denoiser_may_return_any_memory_order(nema):
+    tables = [
+        petjoint.run(
+            nema.scan,
+            nema.psf,
+            steps=Steps(denoiser=lambda scene, order=order: lambda _: scene.smooth.copy(order)),
+        ).table
+        for order in "CF"
+    ]
+    assert len(tables[0]) >= 5
+    assert [row.volume_ml for row in tables[1]] == pytest.approx([row.volume_ml for row in tables[0]])
+
+
+def test_a_core_that_two_rims_enclose_is_counted_once():
+    x, y, z = np.indices((64, 64, 64)) - 31.5
+    radius = np.sqrt(x**2 + y**2 + z**2)
+    outer, inner = (radius > 17) & (radius < 20) & (x < 12), (radius > 9) & (radius < 12) & (x < 7)
+    found = petjoint.run(
+        Image(ndimage.gaussian_filter(1 + 7.0 * (outer | inner), 1), np.diag([2, 2, 2, 1])), 4.7
+    )
+    filled = np.zeros(radius.shape)
+    for fractions in found.fractions:
+        filled[fractions.box] += fractions.values
+    assert len(found.table) >= 2
+    assert filled.max() <= 1

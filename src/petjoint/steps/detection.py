@@ -43,18 +43,22 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
         enumerate(regions, 1),
         lambda numbered: numbered[1].values.size,
     )
-    return _without_holes([outline for outlines in found for outline in outlines], scene.shape)
+    return _with_cores_settled([outline for outlines in found for outline in outlines], scene.shape)
 
 
-def _without_holes(outlines: list[Patch], shape: tuple[int, ...]) -> list[Patch]:
-    """A hot speck in a lesion's cold core was left to itself. If it has proved no lesion, it is core."""
+def _with_cores_settled(outlines: list[Patch], shape: tuple[int, ...]) -> list[Patch]:
+    """Regions are traced one by one, so a cold core can have been claimed twice, or in part not at all."""
     taken = np.zeros(shape, bool)
-    for outline in outlines:
+    # What two rims enclose goes to the smaller, which is the inner one.
+    smallest_first = sorted(outlines, key=lambda outline: outline.values.size)
+    for outline in smallest_first:
+        outline.values[taken[outline.box]] = False
         taken[outline.box] |= outline.values
-    for outline in outlines:
+    # A hot speck in a core was left to itself. If it has proved no lesion, it is core.
+    for outline in smallest_first:
         holes = ndimage.binary_fill_holes(outline.values) & ~taken[outline.box]
         outline.values[holes] = taken[outline.box][holes] = True
-    return outlines
+    return [outline for outline in outlines if outline.values.any()]
 
 
 class _Tracer:

@@ -15,7 +15,7 @@ from petjoint.steps.body import LEAST_PEAK
 from petjoint.steps.scene import Scene
 
 # Uptakes are in multiples of typical tissue.
-_LOWEST_LEVEL = 0.7
+_LOWEST_LEVEL, _LEAST_MEAN = 0.7, 1.15
 _LEVEL_RATIO = 1.06
 # Sharpness is the relative fall over one FWHM. A step from 1.5 down to 1 gives 0.25.
 _LEAST_SHARPNESS = 0.22
@@ -27,11 +27,12 @@ _NEARLY = 0.8
 _ORGAN_ML, _MILD_ORGAN_ML, _LARGEST_ML = 1000.0, 400.0, 5000.0
 _MILD_UPTAKE, _LISTED_ORGAN_UPTAKE, _LISTED_ORGAN_SHARPNESS = 3.0, 4.0, 0.45
 _WHOLE_SHARE = 0.2
-_ANIMAL_FWHM_MM, _ANIMAL_ORGAN_SHARE = 2.5, 0.04
+# In a small body a mild organ is told by its share of the volume. So fine a FWHM means an animal.
+_ORGAN_SHARE, _ANIMAL_ORGAN_SHARE, _ANIMAL_FWHM_MM = 0.2, 0.04, 2.5
 
 
 def find_hot_regions(scene: Scene, denoised: np.ndarray, fwhm_mm: float) -> list[Patch]:
-    image = np.pad(np.maximum(denoised, 0), 1, constant_values=-1)
+    image = np.pad(np.maximum(denoised, 0, order="C"), 1, constant_values=-1)
     strides = np.array(image.strides) // image.itemsize
     flat = image.ravel()
     warm = np.flatnonzero(flat > _LOWEST_LEVEL).astype(np.int32)
@@ -50,9 +51,10 @@ def find_hot_regions(scene: Scene, denoised: np.ndarray, fwhm_mm: float) -> list
     leeway = np.maximum(_EDGE_PER_RADIUS * sphere_radius_mm(volume_ml) / fwhm_mm, 1)
 
     body_ml = np.count_nonzero(scene.inside) * scene.voxel_ml
-    mild_organ_ml = min(_MILD_ORGAN_ML, body_ml * (_ANIMAL_ORGAN_SHARE if fwhm_mm < _ANIMAL_FWHM_MM else 0.2))
+    organ_share = _ANIMAL_ORGAN_SHARE if fwhm_mm < _ANIMAL_FWHM_MM else _ORGAN_SHARE
+    mild_organ_ml = min(_MILD_ORGAN_ML, organ_share * body_ml)
     organ = volume_ml > np.where(mean < _MILD_UPTAKE, mild_organ_ml, _ORGAN_ML)
-    hot = (peak > LEAST_PEAK) & (mean > 1.15) & (sharpness * leeway > _LEAST_SHARPNESS)
+    hot = (peak > LEAST_PEAK) & (mean > _LEAST_MEAN) & (sharpness * leeway > _LEAST_SHARPNESS)
     lesion = hot & ~organ
     hot_organ = organ & (mean > _LISTED_ORGAN_UPTAKE) & (sharpness > _LISTED_ORGAN_SHARPNESS)
     hot_organ &= volume_ml < _LARGEST_ML
