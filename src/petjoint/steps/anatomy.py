@@ -1,5 +1,7 @@
 """A CT or MR image as a guide for denoising."""
 
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
@@ -18,10 +20,10 @@ def anatomy_guide(anatomy: Image, scan: Image) -> np.ndarray:
         raise PetjointError("The anatomical image has several volumes. Give one CT or MR volume.")
     to_anatomy = np.linalg.inv(anatomy.affine) @ scan.affine
     smooth = blur(anatomy.data, scan.spacing_mm.mean() / anatomy.spacing_mm)
-    values = ndimage.affine_transform(
-        smooth, to_anatomy, output_shape=scan.data.shape[:3], order=1, cval=np.nan
-    )
-    covered = ~np.isnan(values)
+    on_scan = partial(ndimage.affine_transform, matrix=to_anatomy, output_shape=scan.data.shape[:3])
+    values = on_scan(smooth, order=1, mode="nearest")
+    # The anatomy reaches to its outer voxels' faces. Their centres often miss the end slices by a rounding.
+    covered = on_scan(np.broadcast_to(True, smooth.shape), order=0, mode="grid-constant")
     if not covered.any():
         raise PetjointError("The anatomical image does not overlap the scan. Align the two first.")
     low, high = np.quantile(sample(values[covered]), [0.01, 0.99])
