@@ -92,3 +92,25 @@ def test_scan_with_no_lesion_has_frames_and_no_curves():
     frames = petjoint.run(scan, FWHM_MM)
     assert frames.curves == ()
     assert np.median(frames.corrected.data[15:25, 12:22], axis=(0, 1, 2)) == pytest.approx([1, 2], rel=0.03)
+
+
+def with_first_frame(scan, first):
+    return Image(np.concatenate([first[..., None], scan.data[..., 1:]], axis=3), GRID, "SUVbw", TIMES)
+
+
+def test_a_frame_of_negative_noise_is_left_as_it_is(scan):
+    before_injection = np.random.default_rng(0).normal(-0.02, 0.01, LARGE.shape).astype(np.float32)
+    assert before_injection.max() > 0
+    result = petjoint.run(with_first_frame(scan, before_injection), FWHM_MM)
+    np.testing.assert_array_equal(result.denoised.data[..., 0], before_injection)
+    assert len(result.table) == 2
+    assert "1 frame " in result.warnings[-1]
+
+
+def test_missing_voxels_in_a_frame_are_reported(scan):
+    result = petjoint.run(with_first_frame(scan, np.where(LARGE == 1, np.nan, scan.data[..., 1])), FWHM_MM)
+    assert f"{np.count_nonzero(LARGE == 1)} voxels were NaN" in result.warnings[0]
+
+
+def test_one_frame_may_be_chosen_by_its_number():
+    assert sum_frames(STEPS, 4).data == pytest.approx(4)

@@ -11,6 +11,7 @@ from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.settings import Settings
 from petjoint.model.solution import Iteration
+from petjoint.model.wording import counted
 from petjoint.steps.classes import SEGMENTERS, Classes, Segmenter, find_classes
 from petjoint.steps.correction import Corrector, gtm_rbv
 from petjoint.steps.denoising import Denoiser, regional_means
@@ -105,4 +106,4 @@ def _remarks_on_convergence(iterations: list[Iteration], settled: bool) -> Itera
             "corrected image follows earlier outlines. A lower max_step avoids this."
         )
     if not settled:
-        yield f"The outlines had not settled after {len(iterations)} iterations."
+        yield f"The outlines had not settled after {counted(len(iterations), 'iteration')}."

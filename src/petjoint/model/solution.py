@@ -46,6 +46,20 @@ class Lesion:
     excluded: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class CurvePoint:
+    """One lesion in one frame. `mean` is that of the input in the lesion's voxels; times may be unknown."""
+
+    label: int
+    name: str
+    frame: int
+    start_s: float | None
+    duration_s: float | None
+    mean: float
+    mean_corrected: float
+    unit: str
+
+
 @dataclass(frozen=True)
 class Iteration:
     """The lesions' overlap with those of the iteration before, and the share of the correction applied."""

@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 
 from petjoint.kernels.threads import thread_pool
+from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
+from petjoint.model.wording import counted
 from petjoint.steps.anatomy import anatomy_guide
 from petjoint.steps.denoised_classes import denoise_by_classes
 from petjoint.steps.denoising import NOT_DENOISED, has_removable_noise, regional_means
@@ -30,27 +32,27 @@ def denoise(scan: Image, *, anatomy: Image | None = None, threads: int | None = 
     with thread_pool(threads):
         working = working_copy(scan)
         guide = None if anatomy is None else anatomy_guide(working_copy(anatomy), working)
-        if working.is_dynamic:
-            denoised, skipped = np.empty(working.data.shape, np.float32, order="F"), 0
-            for frame in range(working.data.shape[3]):
-                volume = replace(working, data=np.ascontiguousarray(working.data[..., frame]), frames=None)
-                denoised[..., frame], changed = _denoise_volume(volume, guide)
-                skipped += not changed
-            notes = (
-                (f"{skipped} frames had no noise that could be measured, and are unchanged.",)
-                if skipped
-                else ()
-            )
-        else:
-            denoised, changed = _denoise_volume(working, guide)
-            notes = () if changed else (NOT_DENOISED,)
+        denoised, notes = (_denoise_frames if working.is_dynamic else _denoise_volume)(working, guide)
     return replace(scan, data=scan.from_canonical(denoised), notes=working.notes + notes)
 
 
-def _denoise_volume(scan: Image, guide: np.ndarray | None) -> tuple[np.ndarray, bool]:
-    # The first frames of a dynamic scan can precede the tracer.
-    scene = Scene.of(scan) if scan.data.max() > 0 else None
-    if scene is None or not has_removable_noise(scene):
-        return scan.data.copy(), False
+def _denoise_volume(scan: Image, guide: np.ndarray | None) -> tuple[np.ndarray, tuple[str, ...]]:
+    scene = Scene.of(scan)
+    if not has_removable_noise(scene):
+        return scan.data.copy(), (NOT_DENOISED,)
     denoiser = partial(regional_means, anatomy=None if guide is None else guide[scene.body.box])
-    return scene.restore(denoise_by_classes(scene, denoiser=denoiser), scene.body.smooth), True
+    return scene.restore(denoise_by_classes(scene, denoiser=denoiser), scene.body.smooth), ()
+
+
+def _denoise_frames(scan: Image, guide: np.ndarray | None) -> tuple[np.ndarray, tuple[str, ...]]:
+    denoised, skipped = np.empty(scan.data.shape, np.float32, order="F"), 0
+    for frame in range(scan.data.shape[3]):
+        volume = replace(scan, data=np.ascontiguousarray(scan.data[..., frame]), frames=None)
+        try:
+            denoised[..., frame], notes = _denoise_volume(volume, guide)
+        except PetjointError:
+            # A frame that precedes the tracer shows no body.
+            denoised[..., frame], notes = volume.data, (NOT_DENOISED,)
+        skipped += bool(notes)
+    note = f"Denoising skipped {counted(skipped, 'frame')} in which no noise could be measured."
+    return denoised, (note,) if skipped else ()

@@ -3,46 +3,23 @@
 import logging
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
-from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
-from petjoint.model.solution import Solution
+from petjoint.model.solution import CurvePoint, Solution
 from petjoint.steps.frames import FrameCorrector
 from petjoint.workflow.denoise import denoise
+from petjoint.workflow.result import Result
 
 log = logging.getLogger(__name__)
 
-Frames = str | Iterable[int]
-"""Frame numbers, counted from 1: a list, or text such as "5-12,14"."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class CurvePoint:
-    """One lesion in one frame. `mean` is that of the input in the lesion's voxels; times may be unknown."""
-
-    label: int
-    name: str
-    frame: int
-    start_s: float | None
-    duration_s: float | None
-    mean: float
-    mean_corrected: float
-    unit: str
-
-
-@dataclass(frozen=True, eq=False)
-class FrameResults:
-    """The 4D images, on the scan's grid, and the time-activity curves, lesion by lesion."""
-
-    denoised: Image
-    corrected: Image
-    curves: tuple[CurvePoint, ...]
+Frames = int | str | Iterable[int]
+"""Frame numbers, counted from 1: one, a list, or text such as "5-12,14"."""
 
 
 def sum_frames(scan: Image, frames: Frames | None = None) -> Image:
@@ -68,38 +45,35 @@ def sum_frames(scan: Image, frames: Frames | None = None) -> Image:
     return replace(scan, data=total, frames=None, acquisition=facts, notes=notes)
 
 
-def correct_frames(scan: Image, solution: Solution) -> FrameResults:
+def correct_frames(scan: Image, solution: Result) -> Result:
     """Denoise and correct each frame of a dynamic scan, with the lesions that `run` found on its sum."""
-    if not (scan.is_dynamic and scan.same_grid(solution.scan)):
-        raise PetjointError("Give the dynamic scan whose sum the result was computed from.")
     count = scan.data.shape[3]
     labels = [lesion.label for lesion in solution.table]
     in_lesions = np.nonzero(solution.lesions.data)
     means, corrected_means = np.empty((2, count, len(labels)))
     corrected = np.empty(scan.data.shape, np.float32, order="F")
-    with thread_pool():
-        denoised = denoise(scan)
-        summed = solution.corrected.canonical()
-        sigma_vox = solution.psf.sigma_vox(summed.spacing_mm)
-        corrector = FrameCorrector(
-            (*solution.fractions, *_excluded(solution)),
-            [lesion.mean_corrected for lesion in solution.table],
-            solution.scan.canonical().data,
-            summed.data,
-            solution.classes.canonical().data,
-            sigma_vox,
+    denoised = denoise(scan)
+    summed = solution.corrected.canonical()
+    sigma_vox = solution.psf.sigma_vox(summed.spacing_mm)
+    corrector = FrameCorrector(
+        (*solution.fractions, *_excluded(solution)),
+        [lesion.mean_corrected for lesion in solution.table],
+        solution.scan.canonical().data,
+        summed.data,
+        solution.classes.canonical().data,
+        sigma_vox,
+    )
+    for frame in range(count):
+        log.info("Correcting frame %d of %d", frame + 1, count)
+        measured = _finite(scan.data[..., frame])
+        working = (
+            Image(data, scan.affine).canonical().data for data in (measured, denoised.data[..., frame])
         )
-        for frame in range(count):
-            log.info("Correcting frame %d of %d", frame + 1, count)
-            measured = _finite(scan.data[..., frame])
-            working = (
-                Image(data, scan.affine).canonical().data for data in (measured, denoised.data[..., frame])
-            )
-            volume, region_means = corrector.correct(*working)
-            corrected_means[frame] = region_means[: len(labels)]
-            corrected[..., frame] = scan.from_canonical(volume)
-            if labels:
-                means[frame] = ndimage.mean(measured[in_lesions], solution.lesions.data[in_lesions], labels)
+        volume, region_means = corrector.correct(*working)
+        corrected_means[frame] = region_means[: len(labels)]
+        corrected[..., frame] = scan.from_canonical(volume)
+        if labels:
+            means[frame] = ndimage.mean(measured[in_lesions], solution.lesions.data[in_lesions], labels)
     curves = tuple(
         CurvePoint(
             label=lesion.label,
@@ -112,7 +86,14 @@ def correct_frames(scan: Image, solution: Solution) -> FrameResults:
         for row, lesion in enumerate(solution.table)
         for frame in range(count)
     )
-    return FrameResults(denoised, replace(denoised, data=corrected), curves)
+    return replace(
+        solution,
+        denoised=denoised,
+        corrected=replace(denoised, data=corrected),
+        curves=curves,
+        of_sum=solution,
+        warnings=tuple(dict.fromkeys(solution.warnings + denoised.notes)),
+    )
 
 
 def _excluded(solution: Solution) -> list[Patch]:
@@ -133,19 +114,14 @@ def _chosen(frames: Frames | None, count: int) -> list[int]:
     refusal = PetjointError(
         f"Cannot use the frames {frames!r}. Give numbers from 1 to {count}, such as 1-{count}."
     )
-    parts = (
-        re.split(r"[,;\s]+", re.sub(r"\s*[-–]\s*", "-", frames.strip()))
-        if isinstance(frames, str)
-        else frames
-    )
+    parts = frames if isinstance(frames, Iterable) and not isinstance(frames, str) else [frames]
+    text = ",".join(map(str, parts))
     chosen: set[int] = set()
-    for part in parts:
-        if not (match := re.fullmatch(r"(\d{1,6})(?:(-)(\d{1,6})?)?", str(part))):
+    for part in re.split(r"[,;\s]+", re.sub(r"\s*[-–]\s*", "-", text.strip())):
+        if not (match := re.fullmatch(r"(\d{1,6})(?:(-)(\d{1,6})?)?", part)):
             raise refusal
         first, last = int(match[1]), int(match[3] or (count if match[2] else match[1]))
         if not 1 <= first <= last <= count:
             raise refusal
         chosen.update(range(first - 1, last))
-    if not chosen:
-        raise refusal
     return sorted(chosen)

@@ -9,8 +9,7 @@ from petjoint.io.results import write_result
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
 from petjoint.metrics.lesion_table import table_totals
-from petjoint.model.solution import Solution
-from petjoint.workflow.dynamic import CurvePoint
+from petjoint.model.solution import CurvePoint, Solution
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

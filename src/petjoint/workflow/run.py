@@ -82,12 +82,7 @@ def run(
             static, replace(working, notes=working.notes + notes), psf, settings, steps or Steps(), review
         )
         result = replace(result, anatomy=anatomy)
-        if not scan.is_dynamic:
-            return result
-        each = correct_frames(scan, result)
-        return replace(
-            result, denoised=each.denoised, corrected=each.corrected, curves=each.curves, of_sum=result
-        )
+        return correct_frames(scan, result) if scan.is_dynamic else result
 
 
 def _solve(

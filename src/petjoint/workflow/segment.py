@@ -18,7 +18,7 @@ from petjoint.steps.classes import SEGMENTERS, find_classes
 from petjoint.steps.denoised_classes import denoise_by_classes
 from petjoint.steps.scene import Scene
 from petjoint.workflow.dynamic import sum_frames
-from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.prepare import checked, working_copy
 from petjoint.workflow.regions import RegionSource, regions_on
 from petjoint.workflow.run import run
 
@@ -53,15 +53,13 @@ def segment(
         )
     if regions is not None and method not in THRESHOLD_COLUMNS:
         raise PetjointError(f"Method {method} takes no regions. Leave them out, or choose a threshold.")
-    working = working_copy(scan)
-    if method in NEEDS_SUV and scan.unit != SUV:
+    if method in NEEDS_SUV and checked(scan).unit != SUV:
         raise PetjointError(
             f"Method {method} needs SUV, and the scan's unit is {scan.unit}. Use 41max or a50p, or read it "
             "with --units suv, or with --stored-units suv if it is in SUV already."
         )
     with thread_pool(threads):
-        if working.is_dynamic:
-            working = sum_frames(working)
+        working = sum_frames(working_copy(scan))
         static = replace(scan, data=scan.from_canonical(working.data), frames=None, notes=working.notes)
         if method in SEGMENTERS:
             labels, notes = scan.from_canonical(_classes(working, method)), static.notes
