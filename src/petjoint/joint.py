@@ -65,26 +65,35 @@ def _plus(image: np.ndarray, other: np.ndarray, share: float = 1) -> np.ndarray:
 
 
 def solve(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Outcome:
-    """Without a PSF, it is estimated from the scan."""
+    """The paper's figure 1. Without a PSF, it is estimated from the scan.
+
+    Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
+    needs linear uptake. The current image is always `denoised` plus `correction`.
+    """
     segmenter = steps.segmenter or SEGMENTERS[settings.segmenter]
     log.info("Denoising")
     denoise = steps.denoiser(scene)
-    denoised, correction, unapplied = denoise(None), np.zeros(scene.shape, np.float32), 1.0
+    denoised = denoise(None)
     psf = settle_psf(psf, settings.fwhm_sd_percent, scene, denoised)
+    correction, unapplied = np.zeros(scene.shape, np.float32), 1.0
     iterations: list[Iteration] = []
     for number in range(1, settings.max_iterations + 1):
         log.info("Iteration %d", number)
+        # Steps 2 and 3: cluster the current image, and denoise by its classes.
         classes = find_classes(_plus(denoised, correction), scene.noise, segmenter)
         denoised = denoise(classes.labels)
+
+        # The lesions are found once, and fitted in every iteration.
         if number == 1:
             lesions = Lesions.from_outlines(scene, denoised, steps.outliner(scene, denoised, psf), psf)
-        before, lesions = lesions.mask(), lesions.refined(scene, denoised)
+        before = lesions.mask()
+        lesions = lesions.refined(scene, denoised)
         denoised = with_lesion_detail(scene, denoised, lesions)
         consistency = dice(before, lesions.mask())
         # The first iteration's Dice is with the first outlines, and cannot end the loop.
         settled = number > 1 and consistency > settings.stop_dice
 
-        # Equation 6. The last iteration applies whatever is left.
+        # Step 4, equation 6: apply a share of the correction. The last iteration applies whatever is left.
         step = steps.step_share(consistency) * settings.max_step
         weight = unapplied if settled or number == settings.max_iterations else min(step, unapplied)
         corrected = steps.corrector(denoised, _plus(denoised, correction), classes, lesions)

@@ -13,10 +13,12 @@ from petjoint.model.patch import box_between, grow_box
 _SAMPLE_SIZE = 50_000
 # Tissue is what exceeds this share of the median of tissue; lungs are about a quarter of it.
 _TISSUE_SHARE = 0.25
-BODY_SHARE = 0.12
+# In multiples of typical tissue: above the first is body and not air, and above the second not lung either.
+BODY_SHARE, SOFT_TISSUE = 0.12, 0.5
 # No lesion peaks at less than this many times typical tissue.
 LEAST_PEAK = 1.4
 _MARGIN_VOX = 5
+# A plane with less tissue than this share of the fullest one holds only streaks.
 _STRAY_SHARE = 0.005
 _LEAST_BODY_SHARE, _SOURCE_CONTRAST = 0.01, 30
 _BRIGHTEST = 1e7

@@ -20,6 +20,7 @@ from petjoint.steps.lesions import Lesions
 _RIDGE = 0.03
 # Spill of this share of the tissue already exceeds what denoising keeps of a faint tail.
 _DROWNING_SPILL = 0.05
+_MOST_RESCALING = 0.05
 
 Corrector = Callable[[np.ndarray, np.ndarray, Classes, Lesions], np.ndarray]
 """From the denoised image, the partly corrected one, the classes and the lesions, the fully corrected one."""
@@ -34,9 +35,9 @@ class SoftClasses:
     def __init__(self, image: np.ndarray, class_means: np.ndarray) -> None:
         self.shape = image.shape
         highest = max(float(image.max()), 1e-3)
-        self.levels = np.array(
-            [0, *class_means[(class_means > 0.05) & (class_means < 0.95 * highest)], highest]
-        )
+        # A class too near either end could not be told apart from it.
+        between = class_means[(class_means > 0.05) & (class_means < 0.95 * highest)]
+        self.levels = np.array([0, *between, highest])
         self._positions = _mapped(image, self.levels, np.arange(len(self)))
 
     def __len__(self) -> int:
@@ -92,9 +93,8 @@ def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions
     corrected = voxelwise(correct, denoised, distortion, ratio, synthetic, spill, out=ratio)
     # RBV alone keeps the total only to a percent or two. The tissue, which has no fit, makes that up.
     tissue_total = summed(lambda part, hidden: part * ~hidden, corrected, lesions.hidden)
-    share = np.float32(
-        np.clip(summed(np.subtract, denoised, corrected) / max(tissue_total, 1e-6), -0.05, 0.05)
-    )
+    lacking = summed(np.subtract, denoised, corrected)
+    share = np.float32(np.clip(lacking / max(tissue_total, 1e-6), -_MOST_RESCALING, _MOST_RESCALING))
     return voxelwise(
         lambda part, hidden: part * (1 + share * ~hidden), corrected, lesions.hidden, out=corrected
     )

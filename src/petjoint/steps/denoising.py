@@ -7,7 +7,7 @@ import numpy as np
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import summed, voxelwise
 from petjoint.model.psf import FWHM_PER_SIGMA
-from petjoint.steps.body import BODY_SHARE, sample
+from petjoint.steps.body import BODY_SHARE, SOFT_TISSUE, sample
 from petjoint.steps.faint_spots import with_faint_spots
 from petjoint.steps.patch_average import PatchAverage
 from petjoint.steps.scene import Scene
@@ -17,7 +17,8 @@ from petjoint.steps.scene import Scene
 _CENTRE_GRAINS, _SURROUND_GRAINS, _SPOT_GRAINS, _STRIDE_GRAINS = 0.64, 1.43, 0.9, 0.77
 _FIRST_F, _FIRST_SURROUND_F = 5.0, 6.0
 _SECOND_F, _SECOND_SURROUND_F = 2.9, 6.3
-_GENTLER_WHEN_HOT = 0.4
+# F falls by this share as uptake rises between these multiples of typical tissue.
+_GENTLER_WHEN_HOT, _WARM, _HOT = 0.4, 2, 6
 _ANATOMY_F = 0.15
 # What is this smooth in every direction, and this many times weaker in the quietest tenth of the body
 # than at its median, is anatomy: the image is a template, or has been denoised already.
@@ -39,7 +40,7 @@ def has_removable_noise(scene: Scene) -> bool:
     )
     if sigma_mm.min() * FWHM_PER_SIGMA < _SMOOTHEST_NOISE_FWHM_MM:
         return True
-    lower, upper = np.quantile(sample(scene.noise.local_sd[scene.smooth > 0.5]), [0.1, 0.5])
+    lower, upper = np.quantile(sample(scene.noise.local_sd[scene.smooth > SOFT_TISSUE]), [0.1, 0.5])
     return bool(upper < _PATCHIEST_NOISE * lower)
 
 
@@ -65,7 +66,7 @@ def regional_means(scene: Scene, anatomy: np.ndarray | None = None) -> Denoise:
 
     # Hot regions are what users measure, and have fine structure: they are averaged more gently.
     strength = voxelwise(
-        lambda sd, level: sd * (1 - _GENTLER_WHEN_HOT * np.clip((level - 2) / 4, 0, 1)),
+        lambda sd, level: sd * (1 - _GENTLER_WHEN_HOT * np.clip((level - _WARM) / (_HOT - _WARM), 0, 1)),
         noise.local_sd,
         scene.smooth,
     )

@@ -7,7 +7,7 @@ from petjoint.kernels.blur import convolve
 from petjoint.kernels.threads import parallel_map
 from petjoint.model.patch import Patch, box_start, grow_box
 from petjoint.model.psf import Psf
-from petjoint.steps.body import LEAST_PEAK, sample
+from petjoint.steps.body import LEAST_PEAK, SOFT_TISSUE, sample
 from petjoint.steps.denoising import has_removable_noise
 from petjoint.steps.hot_regions import find_hot_regions
 from petjoint.steps.outlines import tight, trace, without_specks
@@ -69,7 +69,7 @@ class _Tracer:
         self._fwhm_vox = np.asarray(psf.fwhm_mm) / scene.spacing_mm
         self._noise = scene.noise if has_removable_noise(scene) else None
         tissue = sample(denoised)
-        quantiles = np.quantile(np.append(tissue[tissue > 0.5], 1), np.linspace(0, 1, 21))
+        quantiles = np.quantile(np.append(tissue[tissue > SOFT_TISSUE], 1), np.linspace(0, 1, 21))
         # The narrowest quarter of the histogram is near zero for a phantom, however many compartments it has.
         spread = float((quantiles[5:] - quantiles[:-5]).min())
         self._least_peak = min(LEAST_PEAK + _PEAK_PER_SPREAD * spread, _PEAK_AMONG_CLUTTER)

@@ -75,6 +75,7 @@ def pooled(
         mean = shares @ means
         # A lesion that disagrees with the rest, as one with a soft edge or a hot rim does, counts for less.
         surprise = np.einsum("li,lij,lj->l", own - mean, precisions, own - mean)
+        # These are a Student t's weights, with 4 degrees of freedom in 4 dimensions.
         weights = np.minimum(8 / (4 + surprise), 1)
     covariance = np.tensordot(shares, covariances, 1) + (means - mean).T * shares @ (means - mean)
     mean[:2] = np.maximum(mean[:2], 0)
@@ -108,6 +109,7 @@ def _raw_effects(
     potential = hot * np.log(hot / halfway) - cold * np.log(cold / halfway)
     # The reconstruction's updates multiply, so it rings in the log of the uptake: on an edge's hot side.
     ringing_vox, detail = _RINGING_SPREADS * spread_vox, np.log(hot / cold)
+    # Three high-pass filters and then a low-pass one leave the band that rings.
     for _ in range(3):
         detail = detail - blur(detail, ringing_vox)
     detail *= hot
@@ -115,6 +117,7 @@ def _raw_effects(
         [
             2 * (potential - blur(potential, 0.7 * spread_vox)),
             2 * (blur(detail, ringing_vox) - detail),
+            # Finite differences, for a growth of 3% in the width and in the aspect.
             (blur(excess, 1.03 * sigma_vox) - blurred) / np.float32(0.03),
             (blur(excess, sigma_vox * (0.99, 0.99, 1.02)) - blurred) / np.float32(0.03),
         ]

@@ -9,6 +9,7 @@ from petjoint.model.patch import Patch, grow_box, shared_boxes
 from petjoint.model.psf import FWHM_PER_SIGMA
 from petjoint.steps.correction import SoftClasses
 from petjoint.steps.gtm import blur_patch, rbv_ratio, transfer_matrix
+from petjoint.steps.surroundings import distance_from
 
 _SHELL_FWHM = 1.5
 # Where a lesion spills more than this, the sum's classes show the lesion and not the tissue.
@@ -75,7 +76,7 @@ class FrameCorrector:
         reach_vox = np.maximum(_SHELL_FWHM * FWHM_PER_SIGMA * self.sigma_vox, 1.5)
         box = grow_box(lesion.box, np.ceil(reach_vox), self._free.shape)
         fractions = lesion.within(box)
-        near = ndimage.distance_transform_edt(fractions < fractions.max() / 2, sampling=1 / reach_vox) <= 1
+        near = distance_from(fractions >= fractions.max() / 2, 1 / reach_vox) <= 1
         return Patch(box, self._free[box] * near)
 
     def _lesion_transfer(self) -> np.ndarray:

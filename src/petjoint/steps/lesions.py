@@ -20,6 +20,7 @@ from petjoint.steps.traced_shape import traced_shape
 # Distances from the first outline, in FWHM: how far a lesion may grow, where the background is
 # hidden by its spill, and which voxels it is fitted to.
 _REACH, _HIDDEN, _FITTED, _BOX = 0.8, 1.25, 1.1, 1.6
+# Voxels blur too, so those distances take the FWHM to be at least this.
 LEAST_FWHM_VOX = 1.3
 _POOLING_WIDTH_SD = 0.03
 _MOST_POOLINGS, _SETTLED_RINGING = 3, 0.15

@@ -15,7 +15,7 @@ _LONGEST_LAG_VOX = 8
 # A variogram that grows by less than this from one lag to the next has reached the noise's full variance.
 _PLATEAU_GROWTH = 1.15
 _LEAST_RELATIVE_SD = 0.003
-_LEAST_SAMPLES = 50
+_LEAST_SAMPLES, _MOST_POINTS, _MOST_VARIOGRAM_POINTS = 50, 50_000, 20_000
 _LOCAL_BLOCK_VOX = 4
 # The fine structure of hotter regions would pass for noise.
 _HOTTEST_TISSUE = 5.0
@@ -69,7 +69,7 @@ def estimate_noise(image: np.ndarray, smooth: np.ndarray) -> Noise | None:
     axes = [axis for axis in range(3) if image.shape[axis] >= 4]
     longest = np.array([min(_LONGEST_LAG_VOX, size // 2) if size >= 4 else 0 for size in image.shape])
     drawn = np.random.default_rng(0).integers(
-        np.array(image.shape) - longest, size=(min(50_000, 2 * image.size), 3)
+        np.array(image.shape) - longest, size=(min(_MOST_POINTS, 2 * image.size), 3)
     )
     points = np.unique(np.ravel_multi_index(tuple(drawn.T), image.shape))
     # Voxels that a mask or the field of view set to zero carry no noise.
@@ -77,7 +77,7 @@ def estimate_noise(image: np.ndarray, smooth: np.ndarray) -> Noise | None:
     strides = np.array(image.strides) // image.itemsize
     means = smooth.ravel()[points]
     in_tissue = points[means > 4 * BODY_SHARE]
-    in_tissue = in_tissue[:: in_tissue.size // 20_000 + 1]
+    in_tissue = in_tissue[:: in_tissue.size // _MOST_VARIOGRAM_POINTS + 1]
     if not axes or in_tissue.size < _LEAST_SAMPLES:
         return None
 
@@ -118,6 +118,7 @@ def _correlation(
         typical = float(np.median(squares))
         if typical == 0:
             return None
+        # Clipping keeps edges out.
         variogram.append(float(np.minimum(squares, 6 * typical).mean()))
         if variogram[-1] < _PLATEAU_GROWTH * variogram[-2]:
             return 1 - np.array(variogram[:-1]) / max(variogram[-2:])
@@ -140,6 +141,7 @@ def _fit_poisson_gaussian(means: np.ndarray, squares: np.ndarray) -> Anscombe | 
     costs = np.abs(ratios[:, :, None] - ratios[:, None, :]) @ np.sqrt(weights)
     best, anchor = np.unravel_index(costs.argmin(), costs.shape)
     deviations = ratios[best] - ratios[best, anchor]
+    # Bins within a factor of two of the fit.
     agreeing = weights * (np.abs(deviations) < 0.7)
     variance = float(np.exp(np.average(ratios[best], weights=agreeing)))
     if variance < _LEAST_RELATIVE_SD**2:
