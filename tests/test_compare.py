@@ -30,6 +30,7 @@ FACTS |= {"sex": "F", "height_cm": 165}
 HOT, WARM = ((-70, 20, -60), 13, 10.0), ((-45, -45, -20), 10, 6.0)
 FOLLOW_UPS = {
     "gone": ("CMR", ()),
+    "faint, but below the liver": ("PMR", ((*HOT[:2], 2.0),)),
     "faded": ("PMR", ((HOT[0], 11, 5.0), (*WARM[:2], 4.0))),
     "same": ("SMD", ((*HOT[:2], 9.0), WARM)),
     "hotter": ("PMD", ((*HOT[:2], 15.0), WARM)),

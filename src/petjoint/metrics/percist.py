@@ -157,10 +157,10 @@ def _has_risen(peak: Change) -> bool:
     return peak.followup - peak.baseline > max(_CHANGE_SHARE * peak.baseline, _CHANGE_SUL)
 
 
-def _has_resolved(lesion: LesionChange, normal: float) -> bool:
-    """No part of its place is hotter than the reference or than the organ around it."""
-    left, around = lesion.changes["peak"].followup, lesion.followup_background
-    return lesion.status == "vanished" and (left or 0) <= max(normal, _LIKE_BACKGROUND * (around or 0))
+def _has_resolved(lesion: LesionChange, noise: float) -> bool:
+    """No part of its place can be told from the tissue around it."""
+    left, around = lesion.changes["peak"].followup or 0, lesion.followup_background or 0
+    return lesion.status == "vanished" and left <= max(_LIKE_BACKGROUND * around, around + 2 * noise)
 
 
 def _classify(
@@ -189,7 +189,7 @@ def _classify(
         return "PMD", f"{moved}."
     if tlg_has_risen and fall <= 0:
         return "PMD", f"TLG rose by {tlg.percent:.0f}%, with no fall in SULpeak."
-    if all(_has_resolved(lesion, (reference.mean + 2 * reference.sd) / to_sul[1]) for lesion in lesions):
+    if all(_has_resolved(lesion, reference.sd / to_sul[1]) for lesion in lesions):
         return "CMR", "Every lesion has faded into its background."
     if fall < max(_CHANGE_SHARE * target.baseline, _CHANGE_SUL):
         return "SMD", f"{moved}, short of the 30% and 0.8 SUL that would count as a change."
