@@ -12,7 +12,7 @@ from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_
 from petjoint.model.psf import FWHM_PER_SIGMA
 from petjoint.phantoms import nema
 from petjoint.phantoms.painting import Canvas
-from petjoint.phantoms.ring import Ring
+from petjoint.phantoms.ring import Ring, not_the_phantom
 from petjoint.phantoms.solids import Ellipsoid
 from petjoint.phantoms.subject import Grid
 
@@ -56,6 +56,8 @@ def fit_sphere(scan: Image, start_mm: np.ndarray, diameter_mm: float, ring: Ring
     near = ball(scan, start_mm, diameter_mm / 2 + _MARGIN_MM)
     positions = np.moveaxis(np.mgrid[near.box], 0, -1) * spacing
     used = near.values & (ring.distance_from_axis_mm(positions) > nema.LUNG_RADIUS_MM + _LUNG_CLEARANCE_MM)
+    if not used.any():
+        raise not_the_phantom("a hot spot lies where its lung insert should be")
     values = scan.data[near.box][used].astype(float)
     scale = float(np.abs(values).mean()) or 1.0
     values /= scale
