@@ -156,9 +156,16 @@ def test_clicks_in_the_images_split_and_add_lesions(open_report, tmp_path):
     page.locator("tr", has_text=f"{capsule.label}a").get_by_role("checkbox").uncheck()
     assert page.inner_text("#total-volume") == "–"
     pixel = pixel_of(FAINT)
+    page.click("#add-mass")
+    page.mouse.click(*pixel)
+    page.mouse.click(*pixel + 10)
+    mass = json.loads(save_edits(page, tmp_path / "mass.json").read_text())["edits"][-1]
+    assert (mass["action"], len(mass["points_mm"])) == ("add", 2)
+    page.click("#undo")
+    assert page.locator("tr", has_text="+1").count() == 0
     page.click("#add")
     page.mouse.click(*pixel)
-    page.locator("tr", has_text="+1").locator(".name").fill("Missed")
+    page.locator("tr", has_text="+2").locator(".name").fill("Missed")
     page.keyboard.press("Tab")
 
     replayed = petjoint.run(scan, FWHM_MM, edits=save_edits(page, tmp_path / "edits.json"))

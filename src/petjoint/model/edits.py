@@ -15,11 +15,16 @@ Position = tuple[float, float, float]
 OUTSIDE, IN_EXCLUDED = "outside the given regions", "in an excluded region"
 
 _FARTHEST_MM = 1e6
+_SEVERAL = 2, math.inf, "two points or more"
+_POINTS = {"merge": _SEVERAL, "split": _SEVERAL, "add": (1, 2, "one point, or two for a mass")}
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A merge has a point in each lesion and a split one in each part. The other actions have one."""
+    """A merge has a point in each lesion and a split one in each part. The other actions have one.
+
+    The addition of a mass has a second, on its farthest edge.
+    """
 
     action: Action
     points_mm: tuple[Position, ...]
@@ -29,13 +34,16 @@ class Edit:
         if self.action not in get_args(Action):
             raise PetjointError(f"{self.action!r} is no action. Use one of {', '.join(get_args(Action))}.")
         object.__setattr__(self, "points_mm", _positions(self.points_mm))
-        several = self.action in ("merge", "split")
-        if not self.points_mm or several != (len(self.points_mm) > 1):
-            wanted = "two points or more" if several else "one point"
+        least, most, wanted = _POINTS.get(self.action, (1, 1, "one point"))
+        if not least <= len(self.points_mm) <= most:
             raise PetjointError(f"To {self.action}, give {wanted}, not {len(self.points_mm)}.")
         if not isinstance(self.name, str) or (self.action == "name" and not self.name.strip()):
             raise PetjointError(f"{self.name!r} is no name. Give it as text.")
         object.__setattr__(self, "name", " ".join(self.name.split()))
+
+    @property
+    def in_lesions_mm(self) -> tuple[Position, ...]:
+        return self.points_mm[:1] if self.action == "add" else self.points_mm
 
     def __str__(self) -> str:
         places = " and ".join(f"({x:.1f}, {y:.1f}, {z:.1f})" for x, y, z in self.points_mm)
@@ -56,7 +64,7 @@ class Edits:
 
 @dataclass(frozen=True)
 class ReplayedEdit:
-    """The label of the lesion at each of an edit's points, 0 for none, and whether the edit took effect."""
+    """The lesion's label at each of an edit's `in_lesions_mm`, 0 for none, and whether it took effect."""
 
     edit: Edit
     labels: tuple[int, ...]

@@ -55,7 +55,7 @@ class Review:
             for edit in self._edits:
                 points = self._voxels(edit.points_mm) - box_start(scene.body.box)
                 if edit.action == "add":
-                    if added := outline_at(points[0], outlines, scene, denoised, psf):
+                    if added := outline_at(points, outlines, scene, denoised, psf):
                         outlines = [*outlines, added]
                         self._outlined.add(edit)
                 elif edit.action == "split":
@@ -73,7 +73,7 @@ class Review:
             found = map(locator.find, self._voxels(points_mm))
             return [0 if index is None else index + 1 for index in found]
 
-        hits = [(edit, labels_at(edit.points_mm)) for edit in self._edits]
+        hits = [(edit, labels_at(edit.in_lesions_mm)) for edit in self._edits]
         # Merged lesions take the lowest of their labels. Label 0 stands for no lesion.
         final = np.arange(len(estimates) + 1)
         for edit, labels in hits:

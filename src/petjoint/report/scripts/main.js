@@ -2,6 +2,7 @@
 
 const PROMPTS = {
   add: "Click the middle of the missed lesion.",
+  mass: "Click the middle of the mass, then the farthest point of its edge.",
   split: "Click the middle of each part, then Done.",
   merge: "Click the lesion to merge with, here or in the table.",
 };
@@ -22,7 +23,7 @@ function show() {
   if (!row) chosen = null;
   table.show(chosen);
   const editable = Boolean(row) && !review.isSplit(chosen) && !row.by_region;
-  $("#add").disabled = !viewer;
+  $("#add").disabled = $("#add-mass").disabled = !viewer;
   $("#split").disabled = !editable || !(review.isMerged(chosen) || (viewer && row.label));
   $("#split").textContent = review.isMerged(chosen) ? "Unmerge" : "Split";
   $("#merge").disabled = !editable || review.isExcluded(chosen);
@@ -60,9 +61,14 @@ function choose(id, go) {
 }
 
 function clickedImage(pointMm, label) {
-  if (task?.action === "add") {
-    if (label) $("#prompt span").textContent = `That is inside lesion ${label}. To give it an outline of its own, use Split.`;
-    else choose(review.add(pointMm), false);
+  if (task?.action === "add" || task?.action === "mass") {
+    if (label && !task.points.length) {
+      $("#prompt span").textContent = `That is inside lesion ${label}. To give it an outline of its own, use Split.`;
+      return;
+    }
+    task.points.push(pointMm);
+    if (task.action === "add" || task.points.length > 1) choose(review.add(task.points), false);
+    else show();
   } else if (task?.action === "split") {
     if (label === chosen && !task.points.some((point) => `${point}` === `${pointMm}`)) task.points.push(pointMm);
     show();
@@ -94,6 +100,7 @@ function save() {
 const kindOf = (label) => (review.isExcluded(label) ? "excluded" : label === chosen ? "chosen" : "counted");
 
 $("#add").onclick = () => begin("add");
+$("#add-mass").onclick = () => begin("mass");
 $("#merge").onclick = () => begin("merge");
 $("#split").onclick = () => (review.isMerged(chosen) ? review.unmerge(chosen) : begin("split"));
 $("#cancel").onclick = () => begin(null);

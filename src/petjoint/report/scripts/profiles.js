@@ -1,6 +1,6 @@
 // Uptake along a line through a lesion, before and after. The band is its outline.
 
-const PROFILE_AXES = ["left to right", "back to front", "feet to head"];
+const PROFILE_AXES = ["right to left", "back to front", "feet to head"];
 
 function svg(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -15,7 +15,8 @@ function profileChart({ profiles }, axis) {
   const highest = Math.max(...series.flatMap((name) => profile[name]), Number.MIN_VALUE);
   const [left, right, top, bottom] = [32, 176, 6, 96];
   const count = profile.original.length;
-  const x = (sample) => left + ((right - left) * (sample + 0.5)) / count;
+  // As in the pictures, the patient's right is on the left.
+  const x = (sample) => left + ((right - left) * (axis ? sample + 0.5 : count - sample - 0.5)) / count;
   const y = (value) => bottom - ((bottom - top) * Math.max(value, 0)) / highest;
   const band = profile.inside.map((sample) => `M${x(sample - 0.5)} ${top}H${x(sample + 0.5)}V${bottom}H${x(sample - 0.5)}z`);
   const distance = (sample) => svg("text", { x: x(sample), y: bottom + 11 }, +(profile.start_mm + sample * profile.step_mm).toPrecision(2));

@@ -78,9 +78,9 @@ class Review {
     this.#replace(this.#on(this.group(id), "merge"), []);
   }
 
-  add(pointMm) {
+  add(pointsMm) {
     const id = `+${++this.#newIds}`;
-    this.#replace([], [{ action: "add", points_mm: [pointMm], ids: [id], makesRows: true }]);
+    this.#replace([], [{ action: "add", points_mm: pointsMm, ids: [id], makesRows: true }]);
     return id;
   }
 
