@@ -68,7 +68,9 @@ def test_a_tight_crop_gives_the_same_lesion(nema):
 
 
 def test_a_few_voxels_have_no_lesion(nema):
-    assert run(nema, nema.scan.data[60:63, 40:42, 20:21]).table == ()
+    result = run(nema, nema.scan.data[60:63, 40:42, 20:21])
+    assert result.table == ()
+    assert "Crop less tightly" in result.warnings[-1]
 
 
 def test_noise_free_scan_is_not_denoised_and_is_solved_exactly(nema):

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from nibabel.affines import from_matvec
 from scipy import ndimage
 
 import petjoint
 from petjoint import Image, PetjointError, Steps
 from petjoint.joint import dice
+from petjoint.model.edits import Edit, Edits
 from petjoint.steps.correction import no_correction
 from petjoint.steps.denoising import NOT_DENOISED, no_denoising
 
@@ -168,6 +170,37 @@ def test_a_necrotic_core_belongs_to_its_lesion_though_the_rim_is_open():
     (row,) = found.table
     assert found.lesions.data[(radius < 9) & (x + y < 4)].mean() > 0.95
     assert row.volume_ml_high > 1.25 * row.volume_ml
+
+
+def mass_with_a_hot_spot(uptake):
+    x, y, z = 4 * (np.indices((72, 72, 72)) - 35.5)
+    mass, spot = np.sqrt(x**2 + y**2 + (z / 1.5) ** 2) < 45, np.sqrt(x**2 + y**2 + (z - 30) ** 2) < 12
+    image = ndimage.gaussian_filter(1 + (uptake - 1) * mass, 2) + ndimage.gaussian_filter(20.0 * spot, 0.7)
+    return Image(image, from_matvec(4 * np.eye(3), [-142] * 3)), mass
+
+
+def test_a_soft_mass_is_not_lost_to_a_sharp_spot_inside_it():
+    scan, mass = mass_with_a_hot_spot(4.5)
+    assert dice(petjoint.run(scan, 7).lesions.data > 0, mass) > 0.9
+
+
+def test_a_mass_that_passes_for_an_organ_can_be_added():
+    scan, mass = mass_with_a_hot_spot(2.0)
+    assert len(petjoint.run(scan, 7).table) == 1
+    added = petjoint.run(scan, 7, edits=Edits((Edit("add", [(0, 0, 0), (0, 0, -66)]),)))
+    assert added.reviewed
+    assert len(added.table) == 2
+    assert dice(added.lesions.data > 0, mass) > 0.9
+
+
+def test_a_faint_lesion_among_uneven_uptake_has_a_wider_interval():
+    x, y, z = np.indices((40, 40, 40)) - 19.5
+    ball, widths = np.sqrt(x**2 + y**2 + z**2) < 4, []
+    for slope in (0, 0.08):
+        image = ndimage.gaussian_filter(np.maximum(1 + slope * x, 0.2) + 3.0 * ball, 1)
+        (row,) = petjoint.run(Image(image, np.diag([3, 3, 3, 1.0])), 7).table
+        widths.append(np.log(row.volume_ml_high / row.volume_ml_low))
+    assert widths[1] > 1.5 * widths[0]
 
 
 def test_a_less_certain_fwhm_widens_the_intervals(nema, result):

@@ -117,6 +117,16 @@ def best_below(parents: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def sum_below(parents: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """The total amount of each node and all that it holds."""
+    totals = amounts.copy()
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            totals[parent] += totals[node]
+    return totals
+
+
+@kernel
 def outermost(parents: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """For each node, the largest chosen node that holds it, or −1."""
     holder = np.full(parents.size, -1, np.int32)

@@ -20,8 +20,8 @@ class Settings:
     segmenter
         How uptake classes are found: affinity propagation or k-means.
     max_step
-        The largest share of the partial volume correction that one iteration may apply. This and the next
-        two are for studying the method; scans do not need them changed.
+        The largest share of the partial volume correction that an iteration before the last may apply. This
+        and the next two are for studying the method; scans do not need them changed.
     stop_dice
         The loop ends when the lesions of two successive iterations overlap by more than this.
     max_iterations

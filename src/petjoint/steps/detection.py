@@ -9,7 +9,7 @@ from petjoint.model.patch import Patch, box_start, grow_box
 from petjoint.model.psf import Psf
 from petjoint.steps.body import LEAST_PEAK, SOFT_TISSUE, sample
 from petjoint.steps.denoising import has_removable_noise
-from petjoint.steps.hot_regions import find_hot_regions
+from petjoint.steps.hot_regions import MASS_ML, find_hot_regions
 from petjoint.steps.outlines import tight, trace, without_specks
 from petjoint.steps.scene import Scene
 from petjoint.steps.splitting import split_at_necks
@@ -24,8 +24,9 @@ _LEAST_CONTRAST = 1.35
 # Strong noise has a long upper tail even after the transform, and reaches more.
 _LEAST_SIGNIFICANCE, _TAIL_PER_GAIN, _LONGEST_TAIL = 5.5, 2.0, 1.6
 # Where normal uptake varies, vessels and marrow stand out too. A lesion then needs a higher peak, in
-# multiples of typical tissue, or else a high contrast, as a nodule in the lung has.
+# multiples of typical tissue, or else a high contrast, as a nodule in the lung has. A mass needs less.
 _PEAK_PER_SPREAD, _PEAK_AMONG_CLUTTER, _CONTRAST_AMONG_CLUTTER = 16.0, 4.8, 2.8
+_MASS_CONTRAST = 2.0
 
 
 def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
@@ -83,7 +84,7 @@ class _Tracer:
         cold = np.quantile(denoised[::2, ::2, ::2], 0.33).astype(np.float32)
         if not (
             own.any()
-            and self._stands_out(denoised[own].max(), cold)
+            and self._stands_out(denoised[own], cold)
             and self._significance(region, np.full(region.values.shape, cold)) > _LEAST_SIGNIFICANCE / 2
         ):
             return []
@@ -96,26 +97,32 @@ class _Tracer:
         if not ring.size:
             return []
         upper = float(np.quantile(ring, 0.75))
-        if not self._stands_out(denoised[own].max(), upper):
+        if not self._stands_out(denoised[own], upper):
             return []
 
         excess = denoised - continue_inwards(denoised, clear, self._psf.sigma_vox(scene.spacing_mm))
         traced = trace(excess, own, self._fwhm_vox)
         if not traced.any():
             return []
-        parts = split_at_necks(excess, (own | traced) & ((owners == 0) | own), traced, scene.spacing_mm)
+        territory = (own | traced) & ((owners == 0) | own)
+        # The gaps that lesions leave in an organ or a mass are no necks.
+        holds_lesions = np.count_nonzero(own) < np.count_nonzero(region.values)
+        parts = [territory] if holds_lesions else split_at_necks(excess, territory, traced, scene.spacing_mm)
         masks = [trace(excess, part, self._fwhm_vox) for part in parts] if len(parts) > 1 else [traced]
         return [
             tight(mask, box_start(box))
             for mask in (without_specks(mask & part) for mask, part in zip(masks, parts, strict=True))
             if mask.any()
-            and self._stands_out(denoised[mask].max(), upper)
+            and self._stands_out(denoised[mask], upper)
             and self._significance(Patch(box, mask), denoised - excess) > _LEAST_SIGNIFICANCE
         ]
 
-    def _stands_out(self, peak: float, surroundings: float) -> bool:
+    def _stands_out(self, uptakes: np.ndarray, surroundings: float) -> bool:
+        peak, is_mass = uptakes.max(), uptakes.size * self._scene.voxel_ml > MASS_ML
         contrast = peak / max(surroundings, 1e-6)
-        among_clutter = peak > LEAST_PEAK and contrast > _CONTRAST_AMONG_CLUTTER
+        among_clutter = peak > LEAST_PEAK and contrast > (
+            _MASS_CONTRAST if is_mass else _CONTRAST_AMONG_CLUTTER
+        )
         return bool(contrast > _LEAST_CONTRAST and (peak > self._least_peak or among_clutter))
 
     def _significance(self, mask: Patch, background: np.ndarray) -> float:

@@ -21,7 +21,8 @@ _POOR_MISFIT = 4.0
 # What the model cannot see: a PSF that is not quite Gaussian, and an edge that is not quite sharp.
 # The more uneven the uptake, the less sharp the edge tends to be, and the less sure a cold part's place.
 _MODEL_SD, _SD_PER_UNEVENNESS = 0.025, 0.25
-_TRACED_MODEL_SD = 0.05
+_TRACED_MODEL_SD, _VOLUME_PER_MEAN_SD = 0.05, 1.5
+_SIZE_SD_PER_CLUTTER, _MEAN_SD_PER_CLUTTER = 2.0, 0.3
 _WIDEST_LOG_SD = 1.5
 
 
@@ -74,6 +75,12 @@ def _estimate(scene: Scene, lesion: FittedLesion, spill_in: np.ndarray, psf: Psf
     unevenness = np.sqrt(fit.fractions @ (fit.uptake * voxels / activity - 1) ** 2 / voxels)
     model_sd = np.hypot(_TRACED_MODEL_SD if shape.is_traced else _MODEL_SD, _SD_PER_UNEVENNESS * unevenness)
 
+    # A faint lesion among uneven uptake can take in what lies beside it, or give up a part of itself.
+    around, added = lesion.background[lesion.site.away < 1], max(fit.spill[lesion.mask.values].mean(), 1e-3)
+    clutter = float(around.std() * abs(around.mean()) / added**2)
+    mean_sd = np.hypot(model_sd, _MEAN_SD_PER_CLUTTER * clutter)
+    volume_sd, total_sd = np.hypot([_VOLUME_PER_MEAN_SD * model_sd, model_sd], _SIZE_SD_PER_CLUTTER * clutter)
+
     def quantity(value: float, gradient: np.ndarray, unseen_sd: float) -> Quantity:
         return Quantity(value, float(np.sqrt(gradient @ covariance @ gradient + unseen_sd**2)))
 
@@ -91,8 +98,8 @@ def _estimate(scene: Scene, lesion: FittedLesion, spill_in: np.ndarray, psf: Psf
         mask,
         scene.place(lesion.fractions),
         np.average(positions, axis=1, weights=fit.fractions + 1e-9) + box_start(mask.box),
-        quantity(volume_ml, by_volume, 1.5 * model_sd),
-        quantity(mean, by_total - by_volume, model_sd),
-        quantity(mean * volume_ml, by_total, model_sd),
+        quantity(volume_ml, by_volume, volume_sd),
+        quantity(mean, by_total - by_volume, mean_sd),
+        quantity(mean * volume_ml, by_total, total_sd),
         tuple(flag for flag, raised in flags.items() if raised),
     )

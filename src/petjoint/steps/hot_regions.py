@@ -8,7 +8,7 @@ background, however hot its hottest part.
 import numpy as np
 from scipy import ndimage
 
-from petjoint.kernels.component_tree import best_below, build_tree, measure_nodes, outermost
+from petjoint.kernels.component_tree import best_below, build_tree, measure_nodes, outermost, sum_below
 from petjoint.model.patch import Patch
 from petjoint.model.sphere import sphere_radius_mm
 from petjoint.steps.body import LEAST_PEAK
@@ -27,6 +27,8 @@ _NEARLY = 0.8
 _ORGAN_ML, _MILD_ORGAN_ML, _LARGEST_ML = 1000.0, 400.0, 5000.0
 _MILD_UPTAKE, _LISTED_ORGAN_UPTAKE, _LISTED_ORGAN_SHARPNESS = 3.0, 4.0, 0.45
 _WHOLE_SHARE = 0.2
+# Vessels, marrow and noise make nothing this large.
+MASS_ML = 50.0
 # In a small body a mild organ is told by its share of the volume. So fine a FWHM means an animal.
 _ORGAN_SHARE, _ANIMAL_ORGAN_SHARE, _ANIMAL_FWHM_MM = 0.2, 0.04, 2.5
 
@@ -59,14 +61,18 @@ def find_hot_regions(scene: Scene, denoised: np.ndarray, fwhm_mm: float) -> list
     hot_organ = organ & (mean > _LISTED_ORGAN_UPTAKE) & (sharpness > _LISTED_ORGAN_SHARPNESS)
     hot_organ &= volume_ml < _LARGEST_ML
 
-    def best_of(kind: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-        return outermost(parents, kind & (sharpness >= _NEARLY * best_below(parents, sharpness * rivals)))
+    def best_of(kind: np.ndarray, rivals: np.ndarray, edge: np.ndarray = sharpness) -> np.ndarray:
+        return outermost(parents, kind & (edge >= _NEARLY * best_below(parents, edge * rivals)))
 
-    lesions, organs = best_of(lesion, lesion), best_of(hot_organ, hot_organ | lesion)
+    # With all of its leeway, a clump of neighbours would pass for one lesion.
+    lesions = best_of(lesion, lesion, sharpness * np.sqrt(leeway))
+    made_of_lesions = sum_below(parents, total * (lesions == np.arange(parents.size))) > _WHOLE_SHARE * total
+    # A mass is not lost to a small, sharper spot inside it: like a hot organ, it is listed around that.
+    mass = lesion & (lesions < 0) & ~made_of_lesions & (volume_ml > MASS_ML)
+    organs = best_of(hot_organ, hot_organ | lesion)
     # What is mostly made of its hot parts is a very large tumour, or a brain, and stays whole.
-    nested = np.flatnonzero((lesions == np.arange(parents.size)) & (organs >= 0))
-    whole = np.bincount(organs[nested], total[nested], parents.size) > _WHOLE_SHARE * total
-    lesions[(organs >= 0) & whole[organs]] = -1
+    lesions[(organs >= 0) & made_of_lesions[organs]] = -1
+    organs = np.where(organs >= 0, organs, best_of(mass, mass))
 
     regions = []
     for holders in (lesions, organs):

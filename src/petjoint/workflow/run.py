@@ -27,6 +27,8 @@ from petjoint.workflow.review import Review
 from petjoint.workflow.review_inputs import RegionFile, check_anatomy, gather_review
 
 _LEAST_NET_UPTAKE = 0.1
+_TIGHT_FWHMS = 10
+_TIGHT_CROP = "The image is so small that a lesion could fill it and not stand out. Crop less tightly."
 
 
 def run(
@@ -103,6 +105,8 @@ def _solve(
     def on_input_grid(data: np.ndarray, unit: str = scan.unit) -> Image:
         return replace(scan, data=scan.from_canonical(data), unit=unit, notes=())
 
+    extent_mm = max(working.spacing_mm * working.data.shape)
+    is_tight = extent_mm < _TIGHT_FWHMS * outcome.lesions.psf.mean_fwhm_mm
     denoises = has_removable_noise(scene)
     air = scene.body.smooth if denoises else working.data
     return Result(
@@ -126,6 +130,7 @@ def _solve(
         warnings=(
             *working.notes,
             *(() if denoises else (NOT_DENOISED,)),
+            *((_TIGHT_CROP,) if is_tight and not rows else ()),
             *outcome.warnings,
             *verdict.warnings,
         ),
