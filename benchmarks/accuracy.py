@@ -50,7 +50,7 @@ def score(simulation, result):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=8)
-    seeds = range(300, 300 + parser.parse_args().seeds)
+    seeds = range(1000, 1000 + parser.parse_args().seeds)
     print("| Scans |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
     for name, (kind, options) in CASES.items():
         rows, lesions, others = [], 0, 0

@@ -161,6 +161,14 @@ def test_overshoot_is_not_read_as_uptake():
         assert row.mean_corrected == pytest.approx(true.mean, rel=0.08)
 
 
+def test_a_small_lesion_does_not_pass_for_smooth_noise():
+    simulation = petjoint.simulate("nema", seed=300, contrast=8, overshoot=True)
+    smallest = simulation.lesions.data == 6
+    peak = petjoint.denoise(simulation.scan).data[smallest].max()
+    assert peak == pytest.approx(simulation.noiseless.data[smallest].max(), rel=0.12)
+    assert len(petjoint.run(simulation.scan, simulation.psf).table) == 6
+
+
 def test_a_necrotic_core_belongs_to_its_lesion_though_the_rim_is_open():
     x, y, z = np.indices((48, 48, 48)) - 23.5
     radius = np.sqrt(x**2 + y**2 + z**2)

@@ -28,7 +28,7 @@ _TELLING_MISFIT = 2.5
 # Beside a very hot lesion the background is hidden wherever the spill exceeds this share of it.
 _HIDING_SPILL = 0.2
 # No model matches a scan to better than this share of the lesion's contrast.
-_MODEL_ERROR = 0.02
+_MODEL_ERROR = 0.05
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,8 @@ _LEAST_SAMPLES, _MOST_POINTS, _MOST_VARIOGRAM_POINTS = 50, 50_000, 20_000
 _LOCAL_BLOCK_VOX = 4
 # The fine structure of hotter regions would pass for noise.
 _HOTTEST_TISSUE = 5.0
+# In medians of the squared slope. Noise stays below it even in the end slices.
+_STEEPEST_NOISE = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,20 +152,32 @@ def _fit_poisson_gaussian(means: np.ndarray, squares: np.ndarray) -> Anscombe | 
     return Anscombe(gain=(1 - share) * variance, gaussian_sd=(share * variance) ** 0.5)
 
 
+def _twists(corners: list[np.ndarray], smooth: np.ndarray) -> np.ndarray:
+    """The squared mixed difference of each square of four voxels in even tissue, and 0 elsewhere.
+
+    Smooth noise twists so little that a small lesion would pass for far stronger noise. Its slope gives it
+    away, and choosing by slope biases nothing, since noise's slope and twist are independent.
+    """
+
+    def slope(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, level: np.ndarray) -> np.ndarray:
+        return ((a - d) ** 2 + (b - c) ** 2) * ((level > 3 * BODY_SHARE) & (level < _HOTTEST_TISSUE))
+
+    def twist(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return (a - b - c + d) ** 2 * ((slopes > 0) & (slopes < steepest))
+
+    slopes = voxelwise(slope, *corners, smooth)
+    some = sample(slopes)
+    steepest = _STEEPEST_NOISE * np.median(some[some > 0]) if some.any() else 0
+    return voxelwise(twist, *corners, slopes, out=slopes)
+
+
 def _local_sd(stabilised: np.ndarray, smooth: np.ndarray, axes: list[int]) -> np.ndarray:
     """From differences within slices only, because sensitivity can halve from one end slice to the next."""
     block = _LOCAL_BLOCK_VOX
     nx, ny = ((size - 1) // block * block for size in stabilised.shape[:2])
     if axes[:2] != [0, 1] or not nx or not ny:
         return np.ones_like(stabilised)
-    corners = [stabilised[x : nx + x, y : ny + y] for x in (0, 1) for y in (0, 1)]
-    squares = voxelwise(
-        lambda a, b, c, d, level: (
-            (a - b - c + d) ** 2 * ((level > 3 * BODY_SHARE) & (level < _HOTTEST_TISSUE))
-        ),
-        *corners,
-        smooth[:nx, :ny],
-    )
+    squares = _twists([stabilised[x : nx + x, y : ny + y] for x in (0, 1) for y in (0, 1)], smooth[:nx, :ny])
     some = sample(squares)
     if np.count_nonzero(some) < _LEAST_SAMPLES:
         return np.ones_like(stabilised)
