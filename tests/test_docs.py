@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -29,11 +28,14 @@ def test_examples_run(page, command, tmp_path, monkeypatch):
             continue
         for statement in re.finditer(STATEMENT, code, re.MULTILINE):
             line = statement[0]
-            if line.startswith("petjoint ") and "*" not in line:
-                status, _, messages = command(*shlex.split(line.replace("\\\n", " "), comments=True)[1:])
-                assert status == 0, f"{line}{messages}"
-            else:
-                subprocess.run(["sh", "-c", line], check=True)
+            # No shell is called, since a fresh machine need not have one.
+            if written := re.fullmatch(r"cat > (\S+) <<(\w+)\n(.*)\2\n", line, re.DOTALL):
+                Path(written[1]).write_text(written[3], encoding="utf-8")
+                continue
+            program, *arguments = shlex.split(line.replace("\\\n", " "), comments=True)
+            assert program == "petjoint", line
+            status, _, messages = command(*arguments)
+            assert status == 0, f"{line}{messages}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -155,8 +155,14 @@ def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_a_memory_limit_that_libraries_cannot_load_in_is_refused(scan_file, tmp_path):
-    limited = "sh", "-c", 'ulimit -v 400000 && exec "$@"', "sh", sys.executable, "-m", "petjoint"
-    done = subprocess.run([*limited, "run", scan_file, "-o", tmp_path], capture_output=True, timeout=100)
+    import resource
+
+    done = subprocess.run(
+        [sys.executable, "-m", "petjoint", "run", scan_file, "-o", tmp_path],
+        capture_output=True,
+        timeout=100,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (400_000 * 1024,) * 2),
+    )
     assert done.returncode == 1 and done.stderr.startswith(b"petjoint: Memory is limited to 409 MB")
 
 
