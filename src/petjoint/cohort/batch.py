@@ -19,7 +19,7 @@ from petjoint.cohort.reviews import with_saved_edits
 from petjoint.cohort.task import Task, failure, waiting
 from petjoint.io.bids import write_description
 from petjoint.io.fwhm import read_fwhm
-from petjoint.kernels.threads import available_threads
+from petjoint.kernels.threads import available_threads, thread_count
 from petjoint.model.errors import PetjointError
 from petjoint.model.run_options import RunOptions
 
@@ -122,8 +122,7 @@ def _checked(options: RunOptions, changes: dict[str, Any]) -> RunOptions:
         values[name] = value
     if values["fwhm"] is not None:
         read_fwhm(values["fwhm"])
-    if values["threads"] is not None and values["threads"] < 1:
-        raise PetjointError(f"Cannot run on {values['threads']} threads. Give 1 or more.")
+    thread_count(values["threads"])
     return changed(options, located(values, Path.cwd()))
 
 

@@ -1,10 +1,10 @@
 """Reviews in a batch's folders, which cost a person's time and cannot be computed again."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
 from petjoint.cohort.job import Job
+from petjoint.io.earlier_result import review_in
 from petjoint.io.edits import read_edits
 from petjoint.model.edits import Edit
 from petjoint.model.errors import PetjointError
@@ -22,14 +22,14 @@ def with_saved_edits(job: Job, folder: Path) -> Job:
 
 def check_review_stays(folder: Path, edits: Path | None) -> None:
     """Refuse to replace a reviewed result, unless `edits` has all that was done to it."""
+    if (review := review_in(folder)) is None:
+        return
     try:
-        record = json.loads((folder / "run.json").read_bytes())
-        done = {Edit(each["action"], each["points_mm"], each["name"]) for each in record["edits"]}
-        is_reviewed = done or record["reviewed"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        done = {Edit(each["action"], each["points_mm"], each["name"]) for each in review}
+    except (KeyError, TypeError):
         # Running again is how a damaged result is mended.
         return
-    if is_reviewed and not (edits and done <= set(read_edits(edits).edits)):
+    if not (edits and done <= set(read_edits(edits).edits)):
         raise PetjointError(
             f"{folder} holds a review that the batch would lose. To keep it, save it from the report there "
             f"as {edits or folder / _EDITS}. To drop it, delete the folder."

@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Rerun:
 
     def check(self, folder: Path) -> None:
         """Refuse to replace a review with none, or the result of another scan."""
-        if not self._has_edits and _is_edited(folder):
+        if not self._has_edits and review_in(folder) is not None:
             raise PetjointError(
                 f"{folder} holds a reviewed result, and this run has no edits. Give them with --edits, "
                 "choose another folder, or pass --overwrite."
@@ -62,9 +63,10 @@ class Rerun:
         return np.nan_to_num(some, posinf=0, neginf=0).reshape(math.prod(some.shape[:3]), -1)
 
 
-def _is_edited(folder: Path) -> bool:
+def review_in(folder: Path) -> list[dict[str, Any]] | None:
+    """The edits of a reviewed result, as run.json has them. An unreviewed or damaged one gives None."""
     try:
         record = json.loads((folder / "run.json").read_bytes())
-        return bool(record["edits"] or record["reviewed"])
+        return record["edits"] if record["edits"] or record["reviewed"] else None
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return False
+        return None

@@ -28,15 +28,20 @@ def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def thread_count(threads: int | None) -> int:
+    count = available_threads() if threads is None else threads
+    if count < 1:
+        raise PetjointError(f"Cannot run on {count} threads. Give 1 or more.")
+    return count
+
+
 @contextmanager
 def thread_pool(threads: int | None = None) -> Iterator[None]:
     """Give `parallel_map` that many threads. None keeps an enclosing pool, or else takes every CPU."""
     if threads is None and _pool.get(False) is not False:
         yield
         return
-    count = available_threads() if threads is None else threads
-    if count < 1:
-        raise PetjointError(f"Cannot run on {count} threads. Give 1 or more.")
+    count = thread_count(threads)
     pool = ThreadPoolExecutor(count) if count > 1 else None
     token = _pool.set(pool)
     try:

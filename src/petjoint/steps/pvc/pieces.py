@@ -24,10 +24,7 @@ def cut_up(patch: Patch, reach_vox: np.ndarray) -> list[Patch]:
 
     corner = box_start(patch.box)
     return [
-        Patch(
-            box_between(start + corner, stop + corner),
-            np.ascontiguousarray(values[box_between(start, stop)], np.float32),
-        )
+        Patch.at(start + corner, np.ascontiguousarray(values[box_between(start, stop)], np.float32))
         for start, stop in min(whole, tiles, key=cost).reshape(-1, 2, 3)
     ]
 
