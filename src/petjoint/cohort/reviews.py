@@ -9,12 +9,11 @@ from petjoint.io.edits import read_edits
 from petjoint.model.edits import Edit
 from petjoint.model.errors import PetjointError
 
-# The name under which the report saves a review.
 _EDITS = "edits.json"
 
 
 def with_saved_edits(job: Job, folder: Path) -> Job:
-    """A review that is saved beside the scan's report applies, unless another is given."""
+    """A review that is saved beside the scan's report as edits.json applies, unless another is given."""
     if job.options.edits or not (folder / _EDITS).is_file():
         return job
     return replace(job, options=replace(job.options, edits=folder / _EDITS))

@@ -19,7 +19,7 @@ class RunOptions:
     fwhm
         The scanner's resolution in mm: one width, X,Y,Z, or a phantom.json. By default it is estimated.
     edits
-        A review to replay: the .json file that the report saves, or a result's edits.json.
+        A review to replay: the .json file that the report saves.
     within
         Count only lesions that lie mostly in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     exclude

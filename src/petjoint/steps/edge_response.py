@@ -109,7 +109,7 @@ def _raw_effects(
     potential = hot * np.log(hot / halfway) - cold * np.log(cold / halfway)
     # The reconstruction's updates multiply, so it rings in the log of the uptake: on an edge's hot side.
     ringing_vox, detail = _RINGING_SPREADS * spread_vox, np.log(hot / cold)
-    # Three high-pass filters and then a low-pass one leave the band that rings.
+    # Three high-pass filters leave the band that rings. A fourth, below, keeps the total.
     for _ in range(3):
         detail = detail - blur(detail, ringing_vox)
     detail *= hot
