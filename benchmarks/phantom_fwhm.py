@@ -3,7 +3,7 @@
 import numpy as np
 
 import petjoint
-from petjoint.phantoms.resolution import measure_resolution
+from petjoint.calibration.resolution import measure_resolution
 
 PHANTOMS = 60
 

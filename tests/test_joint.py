@@ -9,10 +9,10 @@ from scipy import ndimage
 
 import petjoint
 from petjoint import Image, PetjointError, Steps
+from petjoint.correction.tissue import no_correction
 from petjoint.joint import dice
 from petjoint.model.edits import Edit, Edits
-from petjoint.steps.correction import no_correction
-from petjoint.steps.denoising import NOT_DENOISED, no_denoising
+from petjoint.restoration.denoising import NOT_DENOISED, no_denoising
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import petjoint
 from benchmarks.paper.measures import noise_left, quality
 from benchmarks.paper.peers import PEERS, Peer
 from benchmarks.paper.samples import PATIENT_FWHM_MM, Sample
-from petjoint.steps.anatomy import anatomy_guide
+from petjoint.restoration.anatomical_guide import anatomy_guide
 
 ORIGINAL, OURS, GUIDED = "Original", "Regional means", "Regional means with anatomy"
 Scores = dict[str, dict[str, float]]

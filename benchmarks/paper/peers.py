@@ -15,8 +15,8 @@ import SimpleITK as sitk
 from scipy import ndimage
 from skimage.restoration import denoise_nl_means
 
-from petjoint.steps.anscombe import Anscombe
-from petjoint.steps.scene import Scene
+from petjoint.restoration.anscombe import Anscombe
+from petjoint.restoration.scene import Scene
 
 CACHE = Path(tempfile.gettempdir()) / "petjoint-paper-cache"
 cached = joblib.Memory(CACHE, verbose=0).cache

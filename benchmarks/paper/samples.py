@@ -12,7 +12,7 @@ from petjoint import Image
 from petjoint.model.image import Box
 from petjoint.model.patch import box_around, box_between, grow_box
 from petjoint.phantoms.simulation import Simulation
-from petjoint.steps.scene import Scene
+from petjoint.restoration.scene import Scene
 
 _MARGIN_VOX = 4
 # Assumed: the real scans come with no measured resolution.

@@ -9,14 +9,14 @@ import numpy as np
 import petjoint
 from benchmarks.paper.peers import DIFFUSION
 from petjoint import Image, Steps
+from petjoint.correction.tissue import no_correction
+from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.model.psf import FWHM_PER_SIGMA
-from petjoint.steps import patch_average
-from petjoint.steps.anscombe import Anscombe
-from petjoint.steps.classes import Classes, k_means
-from petjoint.steps.correction import no_correction
-from petjoint.steps.denoising import Denoise, no_denoising, regional_means
-from petjoint.steps.lesions import Lesions
-from petjoint.steps.scene import Scene
+from petjoint.restoration import patch_average
+from petjoint.restoration.anscombe import Anscombe
+from petjoint.restoration.classes import Classes, k_means
+from petjoint.restoration.denoising import Denoise, no_denoising, regional_means
+from petjoint.restoration.scene import Scene
 
 EVEN_WEIGHTS = Steps(step_share=lambda dice: 1.0)
 NEITHER = "No denoising, no PVC"

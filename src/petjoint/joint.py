@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from petjoint.correction.tissue import Corrector, gtm_rbv
 from petjoint.kernels.threads import voxelwise
+from petjoint.lesions.detection.finding import find_outlines
+from petjoint.lesions.fitting.lesions import Lesions
+from petjoint.lesions.fitting.redrawing import with_lesion_detail
+from petjoint.lesions.resolution import remarks_on_psf, settle_psf
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.settings import Settings
 from petjoint.model.solution import Iteration
 from petjoint.model.wording import counted
-from petjoint.steps.classes import SEGMENTERS, Classes, Segmenter, find_classes
-from petjoint.steps.correction import Corrector, gtm_rbv
-from petjoint.steps.denoising import Denoiser, regional_means
-from petjoint.steps.detection import find_outlines
-from petjoint.steps.lesion_detail import with_lesion_detail
-from petjoint.steps.lesions import Lesions
-from petjoint.steps.resolution import remarks_on_psf, settle_psf
-from petjoint.steps.scene import Scene
+from petjoint.restoration.classes import SEGMENTERS, Classes, Segmenter, find_classes
+from petjoint.restoration.denoising import Denoiser, regional_means
+from petjoint.restoration.scene import Scene
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Steps:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class SolvedScene:
     """Arrays over the scene's box, in its units."""
 
     denoised: np.ndarray
@@ -64,7 +64,7 @@ def _plus(image: np.ndarray, other: np.ndarray, share: float = 1) -> np.ndarray:
     return voxelwise(lambda first, second: first + np.float32(share) * second, image, other)
 
 
-def solve(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Outcome:
+def solve(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> SolvedScene:
     """The paper's figure 1. Without a PSF, it is estimated from the scan.
 
     Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
@@ -104,7 +104,7 @@ def solve(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Ou
         if settled:
             break
     warnings = (*remarks_on_psf(scene, lesions), *_remarks_on_convergence(iterations, settled))
-    return Outcome(denoised, _plus(denoised, correction), classes, lesions, tuple(iterations), warnings)
+    return SolvedScene(denoised, _plus(denoised, correction), classes, lesions, tuple(iterations), warnings)
 
 
 def _remarks_on_convergence(iterations: list[Iteration], settled: bool) -> Iterator[str]:

@@ -26,7 +26,7 @@ def demo(
         Draws the scan's noise.
     """
     import petjoint
-    from petjoint.io.folders import check_folder
+    from petjoint.io.results.folders import check_folder
 
     check_folder(output, "run", overwrite=overwrite)
     with progress():

@@ -27,7 +27,7 @@ def phantom(
         The true concentration in the spheres, in the unit in which the scan is read (see --units).
     """
     import petjoint
-    from petjoint.io.folders import check_folder, check_inputs_stay
+    from petjoint.io.results.folders import check_folder, check_inputs_stay
 
     fill = None if ratio is None else _parse_ratio(ratio)
     check_folder(output, "phantom", overwrite=overwrite)

@@ -52,8 +52,8 @@ def simulate(
         Reconstruct with PSF modelling, which makes edges overshoot.
     """
     import petjoint
-    from petjoint.io.folders import check_folder
     from petjoint.io.fwhm import read_fwhm
+    from petjoint.io.results.folders import check_folder
 
     check_folder(output, "simulation", overwrite=overwrite)
     with progress():

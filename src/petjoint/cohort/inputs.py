@@ -13,8 +13,8 @@ from petjoint.cohort.options import changed
 from petjoint.io.bids import find_pet_scans, inherited_units, is_bids
 from petjoint.io.dicom.files import files_under, is_dicom
 from petjoint.io.dicom.survey import Group, survey
-from petjoint.io.formats import has_image_ending
-from petjoint.io.region_names import stem_of
+from petjoint.io.images.formats import has_image_ending
+from petjoint.io.regions.names import stem_of
 from petjoint.model.errors import PetjointError
 from petjoint.model.run_options import RunOptions
 

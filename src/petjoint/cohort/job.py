@@ -11,9 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from petjoint.cohort.options import NOT_PER_SCAN, named_paths, option_values
-from petjoint.io.formats import has_image_ending
-from petjoint.io.region_names import stem_of
-from petjoint.io.scan_files import files_of
+from petjoint.io.images.formats import has_image_ending
+from petjoint.io.images.scan_files import files_of
+from petjoint.io.regions.names import stem_of
 from petjoint.model.run_options import RunOptions
 
 _NAME_LENGTH = 40

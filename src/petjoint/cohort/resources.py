@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from petjoint.cohort.job import Job
-from petjoint.io.scan_files import count_voxels
+from petjoint.io.images.scan_files import count_voxels
 from petjoint.model.errors import PetjointError
 
 # A run's peak is at most 12 times its float32 image, plus this much for the process itself.

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from petjoint.cohort.job import Job
-from petjoint.io.earlier_result import review_in
-from petjoint.io.edits import read_edits
+from petjoint.io.results.earlier import review_in
+from petjoint.io.results.edits import read_edits
 from petjoint.model.edits import Edit
 from petjoint.model.errors import PetjointError
 

@@ -11,8 +11,8 @@ from petjoint.cohort.job import Job, petjoint_version
 from petjoint.cohort.outcome import ScanOutcome
 from petjoint.cohort.reviews import check_review_stays
 from petjoint.io.bids import write_derivatives
-from petjoint.io.folders import output_file, written_before
-from petjoint.io.records import write_record
+from petjoint.io.results.folders import output_file, written_before
+from petjoint.io.results.records import write_record
 from petjoint.model.errors import PetjointError
 from petjoint.model.wording import system_failure
 from petjoint.report.cohort_page import thumbnail

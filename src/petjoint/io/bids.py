@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from petjoint.io.folders import output_file, write_text
 from petjoint.io.guards import parsing
-from petjoint.io.sidecar import describe, encode, sidecar_path
-from petjoint.io.suv import UNITS, unit_named
+from petjoint.io.results.folders import output_file, write_text
+from petjoint.io.suv.conversion import UNITS, unit_named
+from petjoint.io.suv.sidecar import describe, encode, sidecar_path
 from petjoint.model.errors import PetjointError
 from petjoint.model.solution import Solution
 

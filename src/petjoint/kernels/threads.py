@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 from petjoint.model.errors import PetjointError
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 # Unset in the pool's own threads, so that nested work runs serially and cannot deadlock.
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool")
@@ -55,8 +55,8 @@ def thread_pool(threads: int | None = None) -> Iterator[None]:
 
 
 def parallel_map(
-    function: Callable[[Item], Outcome], items: Iterable[Item], cost: Callable[[Item], float] | None = None
-) -> list[Outcome]:
+    function: Callable[[Item], Returned], items: Iterable[Item], cost: Callable[[Item], float] | None = None
+) -> list[Returned]:
     """Like `map`, on the enclosing `thread_pool` if there is one. The costliest items start first."""
     items = list(items)
     pool = _pool.get(None)

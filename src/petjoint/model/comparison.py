@@ -32,7 +32,7 @@ _LEAST_CORRELATION = 0.8
 
 
 @dataclass(frozen=True)
-class RunLesion:
+class TimePointLesion:
     """`measures` are by column of the lesion table, and hold at least `NEEDED_MEASURES`."""
 
     label: int
@@ -45,12 +45,12 @@ class RunLesion:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class TimePoint:
     """What a comparison needs of one result. Images are in the working layout; excluded lesions are gone."""
 
     scan: Image
     labels: np.ndarray
-    lesions: tuple[RunLesion, ...]
+    lesions: tuple[TimePointLesion, ...]
     fwhm_mm: float
     reviewed: bool
 
@@ -149,8 +149,8 @@ class Percist:
 class Findings:
     """`totals` holds the change in lesion count, volume_ml, tlg, total_corrected and dmax_mm."""
 
-    baseline: Run
-    followup: Run
+    baseline: TimePoint
+    followup: TimePoint
     alignment: Alignment
     lesions: tuple[LesionChange, ...]
     totals: Mapping[str, Change]

@@ -1,1 +1,1 @@
-"""Phantom simulation and analysis."""
+"""Simulated scans with known truth."""

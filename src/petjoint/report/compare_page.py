@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from nibabel.affines import apply_affine
 
-from petjoint.metrics.percist import TITLES
-from petjoint.metrics.reference import AORTA_RADIUS_MM, LIVER_RADIUS_MM
-from petjoint.model.comparison import Findings, LesionChange, Run
+from petjoint.model.comparison import Findings, LesionChange, TimePoint
 from petjoint.model.sphere import sphere_radius_mm
 from petjoint.report.page import render_page
 from petjoint.report.pictures import Picture, projection, slice_through
-from petjoint.steps.body import find_body
+from petjoint.response.percist import TITLES
+from petjoint.response.reference import AORTA_RADIUS_MM, LIVER_RADIUS_MM
+from petjoint.restoration.body import find_body
 
 _RESPONSES = {
     "CMR": "Complete metabolic response",
@@ -68,7 +68,7 @@ def compare_page(findings: Findings) -> str:
     )
 
 
-def _close_ups(runs: tuple[Run, Run], lesion: LesionChange) -> list[Picture | None]:
+def _close_ups(runs: tuple[TimePoint, TimePoint], lesion: LesionChange) -> list[Picture | None]:
     volume, hottest = lesion.changes["volume_ml"], lesion.changes["max"]
     diameter_mm = 2 * sphere_radius_mm(max(volume.baseline or 0, volume.followup or 0))
     field_mm = max(_CLOSE_UP_FWHMS * runs[0].fwhm_mm, _CLOSE_UP_DIAMETERS * diameter_mm)
@@ -101,7 +101,7 @@ def _references(findings: Findings, top: float) -> list[dict[str, Any]]:
     return shown
 
 
-def _picker(run: Run, depths_vox: slice, top: float) -> list[dict[str, Any]]:
+def _picker(run: TimePoint, depths_vox: slice, top: float) -> list[dict[str, Any]]:
     """Coronal slices through the body, each with the matrix that takes a place in it to RAS mm."""
     scan, slices = run.scan, []
     for depth in np.unique(np.linspace(depths_vox.start, depths_vox.stop - 1, _PICKER_SLICES).round()):

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from petjoint.kernels.threads import parallel_map
-from petjoint.metrics.lesion_table import table_totals
-from petjoint.metrics.thresholds import THRESHOLD_COLUMNS
+from petjoint.lesions.estimates import TOO_SMALL
+from petjoint.measures.lesion_table import table_totals
+from petjoint.measures.thresholds import THRESHOLD_COLUMNS
 from petjoint.model.edits import FORMAT_VERSION, IN_EXCLUDED, OUTSIDE
 from petjoint.model.solution import Lesion, Solution
 from petjoint.report.display_unit import DisplayUnit
@@ -17,7 +18,6 @@ from petjoint.report.page import render_page
 from petjoint.report.pictures import Picture, View, projection, slice_through
 from petjoint.report.underlay import UNDERLAY_BYTES, pack_underlay
 from petjoint.report.volumes import Shown, pack_volumes
-from petjoint.steps.estimates import TOO_SMALL
 
 LARGEST_BYTES = 15_000_000
 _VIEWER_BYTES, _LESION_BYTES, _LEAST_VOLUME_BYTES = 2_500_000, 4_500, 1_000_000

@@ -9,7 +9,7 @@ from scipy import ndimage
 from petjoint.kernels.threads import parallel_map, slabs
 from petjoint.model.image import Image
 from petjoint.report.volumes import jpeg_sheet
-from petjoint.steps.body import sample
+from petjoint.restoration.body import sample
 
 _MOST_VOXELS = 14_000_000
 UNDERLAY_BYTES = 2_000_000

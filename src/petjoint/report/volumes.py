@@ -18,7 +18,7 @@ from petjoint.kernels.threads import parallel_map
 from petjoint.model.image import Box, Image
 from petjoint.model.patch import box_around, box_between, box_shape, box_start, grow_box
 from petjoint.model.solution import Solution
-from petjoint.steps.body import find_body
+from petjoint.restoration.body import find_body
 
 _MOST_VOXELS = 4_500_000
 _SURVEYED_VOXELS = 300_000

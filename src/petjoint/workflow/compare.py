@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 
-from petjoint.io.comparisons import read_matches, write_comparison
-from petjoint.io.folders import check_folder, output_folder
-from petjoint.io.stored_results import is_result_folder, read_run, run_of
+from petjoint.io.results.comparisons import read_matches, write_comparison
+from petjoint.io.results.folders import check_folder, output_folder
+from petjoint.io.results.stored import is_result_folder, read_run, run_of
 from petjoint.kernels.threads import parallel_map, thread_pool
-from petjoint.metrics.alignment import align
-from petjoint.metrics.changes import lesion_changes, total_changes
-from petjoint.metrics.percist import TITLES, assess
-from petjoint.model.comparison import Alignment, Findings, Pair, Point, ReferenceOrgan, Run
+from petjoint.model.comparison import Alignment, Findings, Pair, Point, ReferenceOrgan, TimePoint
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import SUL, SUV, UNKNOWN_UNIT
 from petjoint.model.solution import Solution
 from petjoint.model.wording import applicable
+from petjoint.response.alignment import align
+from petjoint.response.changes import lesion_changes, total_changes
+from petjoint.response.percist import TITLES, assess
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def compare(
     )
 
 
-def _load(source: Solution | str | Path) -> Run:
+def _load(source: Solution | str | Path) -> TimePoint:
     if not isinstance(source, Solution | str | Path):
         raise PetjointError(
             f"Cannot compare a {type(source).__name__}. Give results of run, or their folders."
@@ -133,7 +133,7 @@ def _pairs(matches: Sequence[Pair]) -> list[Pair]:
         raise PetjointError("Give the matches as pairs of labels, such as [(3, 5), (4, None)].") from None
 
 
-def _warnings(runs: tuple[Run, Run], alignment: Alignment) -> tuple[str, ...]:
+def _warnings(runs: tuple[TimePoint, TimePoint], alignment: Alignment) -> tuple[str, ...]:
     unreviewed = [title for title, run in zip(TITLES, runs, strict=True) if not run.reviewed]
     subject = "Both runs are" if len(unreviewed) == 2 else f"The {''.join(unreviewed)} run is"
     unit = runs[0].scan.unit

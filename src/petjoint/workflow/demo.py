@@ -3,10 +3,10 @@
 import logging
 from dataclasses import dataclass
 
-from petjoint.metrics.uptake import uptake_in
+from petjoint.calibration.analysis import lesion_at
+from petjoint.measures.uptake import uptake_in
 from petjoint.model.patch import Patch, box_around
 from petjoint.model.solution import Lesion
-from petjoint.phantoms.analysis import lesion_at
 from petjoint.phantoms.nema import SPHERE_DIAMETERS_MM
 from petjoint.phantoms.painting import TrueLesion
 from petjoint.workflow.result import Result

@@ -9,10 +9,10 @@ from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.wording import counted
-from petjoint.steps.anatomy import anatomy_guide
-from petjoint.steps.denoised_classes import denoise_by_classes
-from petjoint.steps.denoising import NOT_DENOISED, has_removable_noise, regional_means
-from petjoint.steps.scene import Scene
+from petjoint.restoration.anatomical_guide import anatomy_guide
+from petjoint.restoration.denoised_classes import denoise_by_classes
+from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise, regional_means
+from petjoint.restoration.scene import Scene
 from petjoint.workflow.prepare import working_copy
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from petjoint.correction.frames import FrameCorrector
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.solution import CurvePoint, Solution
-from petjoint.steps.frames import FrameCorrector
 from petjoint.workflow.denoise import denoise
 from petjoint.workflow.result import Result
 

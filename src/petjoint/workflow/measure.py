@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.io.folders import output_file
+from petjoint.io.results.folders import output_file
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
-from petjoint.metrics.region_table import COLUMNS, FRAME_COLUMNS, RegionRow, region_rows, region_totals
-from petjoint.metrics.totals import Totals
+from petjoint.measures.region_table import COLUMNS, FRAME_COLUMNS, RegionRow, region_rows, region_totals
+from petjoint.measures.totals import Totals
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.workflow.prepare import checked, working_copy

@@ -5,15 +5,15 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from petjoint.io.folders import output_folder
-from petjoint.io.phantom import write_phantom
-from petjoint.io.suv import NO_SUV
+from petjoint.calibration.analysis import analyse
+from petjoint.calibration.resolution import measure_resolution
+from petjoint.io.results.folders import output_folder
+from petjoint.io.results.phantom import write_phantom
+from petjoint.io.suv.conversion import NO_SUV
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.phantom import PhantomAnalysis
-from petjoint.phantoms.analysis import analyse
-from petjoint.phantoms.resolution import measure_resolution
 from petjoint.report.phantom import phantom_page
 from petjoint.workflow.prepare import working_copy
 from petjoint.workflow.run import run

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.io.folders import output_file
-from petjoint.io.region_names import stem_of
-from petjoint.io.region_placement import Drawing, Regions, place_regions
+from petjoint.correction.classic.method import ClassicMethod, deconvolve
+from petjoint.correction.classic.partition import name_regions
+from petjoint.io.regions.names import stem_of
+from petjoint.io.regions.placement import Drawing, PlacedRegions, place_regions
+from petjoint.io.results.folders import output_file
 from petjoint.io.tables import write_table
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import thread_pool
@@ -18,8 +20,6 @@ from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.psf import Fwhm, Psf
 from petjoint.model.pvc_settings import PvcSettings
-from petjoint.steps.pvc.corrector import Corrector, deconvolve
-from petjoint.steps.pvc.partition import name_regions
 from petjoint.workflow.prepare import working_copy
 from petjoint.workflow.regions import RegionSource, chosen_regions, regions_on, without_missing_voxels
 from petjoint.workflow.write import check_output, write
@@ -107,7 +107,7 @@ def pvc(
             log.info("Preparing the regions")
             placed, region_notes = _working_regions(regions, scan, working)
             placed, cut = without_missing_voxels(placed, scan.canonical(copy=False))
-            corrector = Corrector(placed, shape, sigma_vox, settings)
+            corrector = ClassicMethod(placed, shape, sigma_vox, settings)
             notes += region_notes + cut
             if corrector.partition.empty and not region_notes:
                 notes.append(f"Left out, for want of voxels: {name_regions(corrector.partition.empty)}.")
@@ -134,7 +134,7 @@ def pvc(
     )
 
 
-def _working_regions(source: RegionSource, scan: Image, working: Image) -> Regions:
+def _working_regions(source: RegionSource, scan: Image, working: Image) -> PlacedRegions:
     if not isinstance(source, (list, tuple)) or scan.same_grid(working):
         return chosen_regions(source, working)
     # A list was read for the scan's own axis order.
@@ -146,7 +146,7 @@ def _working_regions(source: RegionSource, scan: Image, working: Image) -> Regio
 
 
 def _rows(
-    corrector: Corrector, scan: Image, index: int, frame: np.ndarray, means: np.ndarray
+    corrector: ClassicMethod, scan: Image, index: int, frame: np.ndarray, means: np.ndarray
 ) -> Iterator[Row]:
     partition, when = corrector.partition, scan.frame_columns(index) if scan.is_dynamic else {}
     figures = np.column_stack(

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from petjoint.io.dicom.files import is_dicom
-from petjoint.io.formats import read_described_file, read_image_file
-from petjoint.io.sidecar import UNIT_DOUBTS
-from petjoint.io.suv import UNITS, Inputs, convert_unit
+from petjoint.io.images.formats import read_described_file, read_image_file
+from petjoint.io.suv.conversion import UNITS, Inputs, convert_unit
+from petjoint.io.suv.sidecar import UNIT_DOUBTS
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import SUV, Image
 from petjoint.model.reading import ReadOptions

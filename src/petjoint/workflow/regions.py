@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from petjoint.io import regions as region_files
-from petjoint.io.region_placement import Regions
+from petjoint.io.regions import files as region_files
+from petjoint.io.regions.placement import PlacedRegions
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
@@ -18,7 +18,7 @@ RegionSource = str | Path | Image | list[Region] | tuple[Region, ...]
 _LISTED_REGIONS = 12
 
 
-def regions_on(source: RegionSource, grid: Image) -> Regions:
+def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
     """Regions on the grid and in the axis order of an image, and notes on them.
 
     A list of `Region` has no position of its own, and must have been read for that same image.
@@ -46,7 +46,7 @@ def split_choice(source: str | Path) -> tuple[Path, list[str]]:
     return Path(path), [name.strip() for name in wanted.split(",")]
 
 
-def chosen_regions(source: RegionSource, grid: Image) -> Regions:
+def chosen_regions(source: RegionSource, grid: Image) -> PlacedRegions:
     """Like `regions_on`, but FILE:NAME,NAME picks a file's regions by name or label."""
     if not isinstance(source, (str, Path)):
         return regions_on(source, grid)
@@ -63,7 +63,7 @@ def chosen_regions(source: RegionSource, grid: Image) -> Regions:
     return [each for each in regions if not names or any(answers_to(each, name) for name in names)], notes
 
 
-def without_missing_voxels(regions: list[Region], scan: Image) -> Regions:
+def without_missing_voxels(regions: list[Region], scan: Image) -> PlacedRegions:
     """The regions less the voxels where the scan is NaN, as a resliced one is beyond its field of view."""
     if not np.isnan(scan.data.min()):
         return regions, ()

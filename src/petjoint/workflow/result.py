@@ -3,12 +3,12 @@
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
-from petjoint.io.earlier_result import Rerun
-from petjoint.io.folders import output_folder
-from petjoint.io.results import write_result
+from petjoint.io.results.earlier import Rerun
+from petjoint.io.results.folders import output_folder
+from petjoint.io.results.run_folder import write_result
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
-from petjoint.metrics.lesion_table import table_totals
+from petjoint.measures.lesion_table import table_totals
 from petjoint.model.solution import CurvePoint, Solution
 
 

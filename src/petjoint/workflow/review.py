@@ -7,17 +7,17 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from petjoint.joint import Outliner
-from petjoint.metrics.lesion_table import Finding
-from petjoint.metrics.merging import merged
+from petjoint.lesions.edits.merging import merged
+from petjoint.lesions.edits.outlines import Locator, outline_at, split_outline
+from petjoint.lesions.estimates import Estimate
+from petjoint.measures.lesion_table import Finding
 from petjoint.model.edits import IN_EXCLUDED, OUTSIDE, Edit, Edits, Position, ReplayedEdit
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between, box_start
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
 from petjoint.model.wording import applicable
-from petjoint.steps.edited_outlines import Locator, outline_at, split_outline
-from petjoint.steps.estimates import Estimate
-from petjoint.steps.scene import Scene
+from petjoint.restoration.scene import Scene
 
 ADDED, SPLIT, UNSEEN = "added in review", "split in review", "not seen in review"
 STRADDLES = "crosses a region's border"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 
-from petjoint.io.edits import read_edits
+from petjoint.io.results.edits import read_edits
 from petjoint.model.edits import Edits
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.joint import Outcome, Steps, solve
+from petjoint.joint import SolvedScene, Steps, solve
 from petjoint.kernels.threads import thread_pool
-from petjoint.metrics.lesion_table import label_map, tabulate
+from petjoint.lesions.estimates import estimate_lesions
+from petjoint.measures.lesion_table import label_map, tabulate
 from petjoint.model.edits import Edits
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.psf import Fwhm, Psf
 from petjoint.model.settings import Settings
 from petjoint.model.solution import Histogram, NoiseModel
-from petjoint.steps.body import sample
-from petjoint.steps.denoising import NOT_DENOISED, has_removable_noise
-from petjoint.steps.estimates import estimate_lesions
-from petjoint.steps.scene import Scene
+from petjoint.restoration.body import sample
+from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise
+from petjoint.restoration.scene import Scene
 from petjoint.workflow.dynamic import Frames, correct_frames, sum_frames
 from petjoint.workflow.prepare import checked, working_copy
 from petjoint.workflow.result import Result
@@ -96,8 +96,8 @@ def _solve(
         raise PetjointError(
             "The image is about as much negative as positive. Check that it is a reconstructed PET scan."
         )
-    outcome = solve(scene, psf, settings, replace(steps, outliner=review.outliner(steps.outliner)))
-    verdict = review.verdict(estimate_lesions(scene, outcome.lesions), outcome.lesions.psf)
+    solved = solve(scene, psf, settings, replace(steps, outliner=review.outliner(steps.outliner)))
+    verdict = review.verdict(estimate_lesions(scene, solved.lesions), solved.lesions.psf)
     rows = tabulate(working, verdict.findings)
     counted = [finding for finding in verdict.findings if not finding.excluded]
     excluded = [finding for finding in verdict.findings if finding.excluded]
@@ -106,14 +106,14 @@ def _solve(
         return replace(scan, data=scan.from_canonical(data), unit=unit, notes=())
 
     extent_mm = max(working.spacing_mm * working.data.shape)
-    is_tight = extent_mm < _TIGHT_FWHMS * outcome.lesions.psf.mean_fwhm_mm
+    is_tight = extent_mm < _TIGHT_FWHMS * solved.lesions.psf.mean_fwhm_mm
     denoises = has_removable_noise(scene)
     air = scene.body.smooth if denoises else working.data
     return Result(
         scan=on_input_grid(working.data),
-        denoised=on_input_grid(scene.restore(outcome.denoised, air)),
-        corrected=on_input_grid(scene.restore(outcome.corrected, air)),
-        classes=on_input_grid(scene.restore_classes(outcome.classes.labels), "label"),
+        denoised=on_input_grid(scene.restore(solved.denoised, air)),
+        corrected=on_input_grid(scene.restore(solved.corrected, air)),
+        classes=on_input_grid(scene.restore_classes(solved.classes.labels), "label"),
         lesions=on_input_grid(label_map(working, counted), "label"),
         table=tuple(row for row in rows if not row.excluded),
         fractions=tuple(finding.estimate.fractions for finding in counted),
@@ -122,16 +122,16 @@ def _solve(
         edits=verdict.edits,
         reviewed=verdict.reviewed,
         anatomy=None,
-        psf=outcome.lesions.psf,
+        psf=solved.lesions.psf,
         settings=settings,
         noise=_noise_model(scene),
-        histogram=_histogram(scene, outcome),
-        iterations=outcome.iterations,
+        histogram=_histogram(scene, solved),
+        iterations=solved.iterations,
         warnings=(
             *working.notes,
             *(() if denoises else (NOT_DENOISED,)),
             *((_TIGHT_CROP,) if is_tight and not rows else ()),
-            *outcome.warnings,
+            *solved.warnings,
             *verdict.warnings,
         ),
     )
@@ -149,8 +149,8 @@ def _noise_model(scene: Scene) -> NoiseModel | None:
     )
 
 
-def _histogram(scene: Scene, outcome: Outcome) -> Histogram:
-    classes, level = outcome.classes, scene.body.level
+def _histogram(scene: Scene, solved: SolvedScene) -> Histogram:
+    classes, level = solved.classes, scene.body.level
     return Histogram(
         uptakes=tuple((classes.bin_uptakes * level).tolist()),
         density=tuple(classes.density.tolist()),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from petjoint.io.earlier_result import Rerun
-from petjoint.io.edits import read_edits
-from petjoint.io.folders import check_folder, check_inputs_stay, output_folder
 from petjoint.io.fwhm import read_fwhm
+from petjoint.io.results.earlier import Rerun
+from petjoint.io.results.edits import read_edits
+from petjoint.io.results.folders import check_folder, check_inputs_stay, output_folder
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.run_options import RunOptions

@@ -5,18 +5,18 @@ from typing import get_args
 
 import numpy as np
 
-from petjoint.io.regions import regions_of
+from petjoint.io.regions.files import regions_of
 from petjoint.kernels.threads import parallel_map, thread_pool
-from petjoint.metrics.thresholds import NEEDS_SUV, THRESHOLD_COLUMNS, threshold_mask
+from petjoint.measures.thresholds import NEEDS_SUV, THRESHOLD_COLUMNS, threshold_mask
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import SUV, Image
 from petjoint.model.psf import Fwhm
 from petjoint.model.region import Region
 from petjoint.model.segment_methods import SegmentMethod
 from petjoint.model.wording import applicable
-from petjoint.steps.classes import SEGMENTERS, find_classes
-from petjoint.steps.denoised_classes import denoise_by_classes
-from petjoint.steps.scene import Scene
+from petjoint.restoration.classes import SEGMENTERS, find_classes
+from petjoint.restoration.denoised_classes import denoise_by_classes
+from petjoint.restoration.scene import Scene
 from petjoint.workflow.dynamic import sum_frames
 from petjoint.workflow.prepare import checked, working_copy
 from petjoint.workflow.regions import RegionSource, regions_on

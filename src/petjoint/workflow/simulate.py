@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from petjoint.io.folders import output_folder
-from petjoint.io.nifti import write_nifti
-from petjoint.io.records import write_record
+from petjoint.io.images.nifti import write_nifti
+from petjoint.io.results.folders import output_folder
+from petjoint.io.results.records import write_record
 from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.psf import Fwhm

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from petjoint.io.folders import output_file
-from petjoint.io.formats import check_output_name, write_image_file
-from petjoint.io.sidecar import describe, encode, is_own, sidecar_path
+from petjoint.io.images.formats import check_output_name, write_image_file
+from petjoint.io.results.folders import output_file
+from petjoint.io.suv.sidecar import describe, encode, is_own, sidecar_path
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from petjoint.io.formats import has_image_ending
+from petjoint.io.images.formats import has_image_ending
 
 
 def is_dicom(path: Path) -> bool:

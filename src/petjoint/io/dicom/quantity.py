@@ -8,7 +8,15 @@ import numpy as np
 from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import Plane, tag_name
 from petjoint.io.dicom.stack import mapped_unit, value_map
-from petjoint.io.suv import SUV_IDEAL_WEIGHT, SUV_SURFACE, UNITS, Inputs, NoSuv, convert_unit, unit_named
+from petjoint.io.suv.conversion import (
+    SUV_IDEAL_WEIGHT,
+    SUV_SURFACE,
+    UNITS,
+    Inputs,
+    NoSuv,
+    convert_unit,
+    unit_named,
+)
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import BQ_PER_ML, SUL, SUV, UNKNOWN_UNIT
 from petjoint.model.reading import LIMITS, ReadOptions

@@ -10,8 +10,8 @@ import pydicom
 from pydicom import Dataset, uid
 
 from petjoint.io.dicom.files import files_under, is_dicom
-from petjoint.io.formats import has_image_ending
 from petjoint.io.guards import parsing
+from petjoint.io.images.formats import has_image_ending
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import DicomSource
 from petjoint.model.wording import counted, listed

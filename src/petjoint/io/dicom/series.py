@@ -10,7 +10,7 @@ from petjoint.io.dicom.quantity import quantity_of
 from petjoint.io.dicom.search import find_anatomy, find_pet
 from petjoint.io.dicom.stack import Stack, stack_of
 from petjoint.io.guards import parsing
-from petjoint.io.raw import as_volumes
+from petjoint.io.images.raw import as_volumes
 from petjoint.model.image import UNKNOWN_UNIT, DicomSource, FrameTimes, Image
 from petjoint.model.reading import ReadOptions
 

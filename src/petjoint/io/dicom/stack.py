@@ -13,7 +13,7 @@ from pydicom.pixels import pixel_array
 from petjoint.io.dicom.planes import Plane, planes_of
 from petjoint.io.dicom.timing import acquisition_starts_s
 from petjoint.io.guards import check_size, cut_short, parsing
-from petjoint.io.raw import LPS_TO_RAS
+from petjoint.io.images.raw import LPS_TO_RAS
 from petjoint.model.errors import PetjointError
 
 _SAME_PLACE_MM = 0.01

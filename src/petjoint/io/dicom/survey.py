@@ -14,7 +14,7 @@ from petjoint.io.dicom.planes import Plane
 from petjoint.io.dicom.quantity import is_attenuation_corrected
 from petjoint.io.dicom.search import PET, Series, modality_of
 from petjoint.io.guards import parsing
-from petjoint.io.stored_results import is_result_folder
+from petjoint.io.results.stored import is_result_folder
 from petjoint.model.errors import PetjointError
 
 _PLACE = ("SeriesInstanceUID", "InstanceNumber", "ImagePositionPatient")

@@ -14,7 +14,7 @@ from petjoint.io.dicom.planes import Plane
 from petjoint.io.dicom.search import MAKER, read_header
 from petjoint.io.dicom.stack import Stack, stack_of
 from petjoint.io.guards import parsing
-from petjoint.io.raw import LPS_TO_RAS
+from petjoint.io.images.raw import LPS_TO_RAS
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.solution import Lesion

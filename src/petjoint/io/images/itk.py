@@ -1,0 +1,86 @@
+"""NRRD and MetaImage files, through SimpleITK."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK
+
+from petjoint.io.guards import check_size
+from petjoint.io.images.nifti import storable
+from petjoint.io.images.raw import LPS_TO_RAS, MM_PER_LENGTH_UNIT, as_volumes
+from petjoint.io.suv.sidecar import OWN_KEY, describe, encode
+from petjoint.model.errors import PetjointError
+from petjoint.model.image import Image
+
+# ITK leaves these fields unread.
+_LENGTH_UNIT = re.compile(r'^(?:space units:|units:|DistanceUnits\s*=)\s*(?:"" )?"?(\w+)', re.MULTILINE)
+_HEADER_BYTES = 1 << 16
+_standard_error = threading.Lock()
+
+
+@contextmanager
+def _refusing_quietly(path: Path) -> Iterator[None]:
+    """ITK prints its complaints straight to standard error, and raises with a reason that says nothing."""
+    with _standard_error, Path(os.devnull).open("w") as nowhere:
+        kept = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        except RuntimeError:
+            raise PetjointError(
+                f"{path} is damaged or cut short, or its data file is missing. Copy or export it again."
+            ) from None
+        finally:
+            os.dup2(kept, 2)
+            os.close(kept)
+
+
+def _opened(path: Path) -> SimpleITK.ImageFileReader:
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader.SetFileName(str(path))
+    with _refusing_quietly(path):
+        reader.ReadImageInformation()
+    return reader
+
+
+def itk_shape(path: Path) -> tuple[int, ...]:
+    reader = _opened(path)
+    return *reader.GetSize(), reader.GetNumberOfComponents()
+
+
+def read_itk(path: Path) -> tuple[Image, str | None]:
+    """The image, and the record in its header if petjoint wrote one."""
+    reader = _opened(path)
+    axes, components = reader.GetDimension(), reader.GetNumberOfComponents()
+    check_size((*reader.GetSize(), components), path)
+    if axes < 3:
+        raise PetjointError(f"{path} is a single 2D image. Give a volume.")
+    with _refusing_quietly(path):
+        data = SimpleITK.GetArrayFromImage(reader.Execute())
+    data = (np.moveaxis(data, -1, 0) if components > 1 else data).T
+    with path.open(encoding="utf-8", errors="replace") as file:
+        unit = _LENGTH_UNIT.search(file.read(_HEADER_BYTES))
+    affine = np.eye(4)
+    affine[:3, :3] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:3, :3]
+    affine[:3, 3] = reader.GetOrigin()[:3]
+    affine[:3] *= MM_PER_LENGTH_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
+    record = reader.GetMetaData(OWN_KEY) if reader.HasMetaDataKey(OWN_KEY) else None
+    return Image(as_volumes(data), LPS_TO_RAS @ affine), record
+
+
+def write_itk(image: Image, path: Path) -> None:
+    axes, affine = image.data.ndim, LPS_TO_RAS @ image.affine
+    direction = np.eye(axes)
+    direction[:3, :3] = affine[:3, :3] / image.spacing_mm
+    file = SimpleITK.GetImageFromArray(storable(image.data).T, isVector=False)
+    file.SetDirection(direction.ravel().tolist())
+    file.SetSpacing([*image.spacing_mm.tolist(), 1.0][:axes])
+    file.SetOrigin([*affine[:3, 3].tolist(), 0.0][:axes])
+    file.SetMetaData(OWN_KEY, encode(describe(image)))
+    SimpleITK.WriteImage(file, str(path), useCompression=True, compressionLevel=1)

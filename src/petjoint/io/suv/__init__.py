@@ -1,0 +1,1 @@
+"""Units of uptake, and the facts that convert between them."""

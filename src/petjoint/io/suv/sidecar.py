@@ -1,0 +1,233 @@
+"""What is known about an image beside its voxels, as PET-BIDS fields.
+
+One record serves as the JSON sidecar and, inside the header, as what lets a lone file keep its unit.
+"""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petjoint.io.suv.conversion import HALF_LIVES_S, TO_INJECTION, half_life_of, unit_named
+from petjoint.model.errors import PetjointError
+from petjoint.model.image import SUL, SUV, UNKNOWN_UNIT, FrameTimes, Image
+
+FORMAT_VERSION = 1
+OWN_KEY = "petjoint"
+_MOST_BYTES = 10_000_000
+_MBQ_PER_UNIT = {"bq": 1e-6, "kbq": 1e-3, "mbq": 1.0, "gbq": 1e3, "uci": 0.037, "mci": 37.0, "ci": 37e3}
+_KG_PER_UNIT = {"kg": 1.0, "g": 1e-3}
+_ANY_SUV = (
+    "The sidecar's unit, GML, may be SUV by body weight or by lean mass. Say which with --stored-units, or "
+    "give the DICOM series."
+)
+_CHANGED = "The values have changed since petjoint wrote them, so their unit is unknown."
+UNIT_DOUBTS = _ANY_SUV, _CHANGED
+
+Record = dict[str, Any]
+
+
+def sidecar_path(path: Path) -> Path:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix(".json")
+
+
+def describe(image: Image) -> Record:
+    facts, frames = image.acquisition, image.frames
+    nuclides = (
+        name for name, life_s in HALF_LIVES_S.items() if abs(facts.get("half_life_s", 0) / life_s - 1) < 0.01
+    )
+    record = {
+        "Units": None if image.unit == UNKNOWN_UNIT else image.unit,
+        "FrameTimesStart": frames and [float(start) for start in frames.start_s],
+        "FrameDuration": frames and [float(duration) for duration in frames.duration_s],
+        "ManufacturersModelName": facts.get("scanner"),
+        "ReconMethodName": facts.get("reconstruction"),
+        "TracerRadionuclide": next(nuclides, None),
+        "BodyWeight": facts.get("weight_kg"),
+    }
+    if "dose_mbq" in facts:
+        record |= {"InjectedRadioactivity": facts["dose_mbq"], "InjectedRadioactivityUnits": "MBq"}
+    if "uptake_time_s" in facts:
+        record |= {"InjectionStart": 0, "ScanStart": facts["uptake_time_s"]}
+        if not image.is_dynamic and "duration_s" in facts:
+            record |= {"FrameTimesStart": [facts["uptake_time_s"]], "FrameDuration": [facts["duration_s"]]}
+    if "decay_time_s" in facts:
+        record |= {"InjectionStart": 0, "ImageDecayCorrectionTime": facts["decay_time_s"]}
+    record["ImageDecayCorrected"] = facts.get("decay_corrected", "decay_time_s" in facts or None)
+    own = {"format_version": FORMAT_VERSION, "maximum": _maximum(image), "acquisition": dict(facts)}
+    return {name: value for name, value in record.items() if value is not None} | {OWN_KEY: own}
+
+
+def encode(record: Record, indent: int | None = None) -> str:
+    return json.dumps(record, indent=indent, default=lambda value: np.asarray(value).tolist())
+
+
+def is_own(path: Path) -> bool:
+    """Whether petjoint wrote this sidecar, and so may replace it."""
+    try:
+        return OWN_KEY in _load(path)
+    except (OSError, PetjointError):
+        return False
+
+
+def with_records(image: Image, path: Path, embedded: str | bytes | None) -> Image:
+    """The image with what its header's record and its sidecar say, less any written for other voxels."""
+    inside, notes = json.loads(embedded) if embedded else {}, []
+    beside_path = sidecar_path(path)
+    beside = _load(beside_path) if beside_path.is_file() else {}
+    maximum = _maximum(image) if inside or OWN_KEY in beside else 0.0
+    if _is_stale(beside, maximum, beside_path):
+        beside = {}
+        notes.append("The sidecar was written for other voxel values, and was ignored.")
+    if _is_stale(inside, maximum, path):
+        if "Units" in inside and inside["Units"] != "label" and "Units" not in beside:
+            notes.append(_CHANGED)
+        inside = {}
+    if OWN_KEY in beside:
+        inside = {}
+    elif "Units" in inside and "Units" in beside and _unit(inside) != _unit(beside):
+        notes.append(f"The sidecar's unit is not that of the file, {inside['Units']}, so it was ignored.")
+        beside = {}
+    record = beside | inside
+    # dcm2niix copies DICOM's Units, and drops the SUVType that says what they mean.
+    if record.get("Units") == "GML":
+        del record["Units"]
+        notes.append(_ANY_SUV)
+    return _apply(record, replace(image, notes=(*image.notes, *notes)), beside_path if beside else path)
+
+
+def _maximum(image: Image) -> float:
+    """Ties a record to the values: it outlasts a change of axis order or format, but not rescaling."""
+    maximum = float(np.fmax.reduce(image.data, axis=None))
+    return maximum if math.isfinite(maximum) else 0.0
+
+
+def _is_stale(record: Record, maximum: float, path: Path) -> bool:
+    if OWN_KEY not in record:
+        return False
+    if record[OWN_KEY]["format_version"] > FORMAT_VERSION:
+        raise PetjointError(f"{path} was written by a newer petjoint. Upgrade to read it.")
+    return not math.isclose(record[OWN_KEY]["maximum"], maximum, rel_tol=1e-4)
+
+
+def _load(path: Path) -> Record:
+    if path.stat().st_size > _MOST_BYTES:
+        raise PetjointError(
+            f"{path} is over {_MOST_BYTES // 10**6} MB, too large for a sidecar. Move it away."
+        )
+    try:
+        record = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise PetjointError(f"The sidecar {path} is not valid JSON: {error}. Correct or remove it.") from None
+    if not isinstance(record, dict):
+        raise PetjointError(f"The sidecar {path} is not a JSON object. Correct or remove it.")
+    return {name: value for name, value in record.items() if value not in (None, "", "n/a")}
+
+
+def _unit(record: Record) -> str:
+    unit = unit_named(str(record["Units"]))
+    # Another program's text could hold anything, so only a unit that is recognised is passed on.
+    return str(record["Units"]) if unit == UNKNOWN_UNIT and OWN_KEY in record else unit
+
+
+def _apply(record: Record, image: Image, path: Path) -> Image:
+    if not record:
+        return image
+    unit = _unit(record) if "Units" in record else image.unit
+    fields = _Fields(record, path)
+    facts = {**image.acquisition, **fields.facts()}
+    return replace(image, unit=unit, frames=fields.frames(image) or image.frames, acquisition=facts)
+
+
+class _Fields:
+    def __init__(self, record: Record, path: Path) -> None:
+        self.record, self.path = record, path
+
+    def numbers(self, name: str) -> list[float]:
+        try:
+            numbers = np.asarray(self.record.get(name, []), dtype=float).ravel()
+            if np.isfinite(numbers).all():
+                return numbers.tolist()
+        except (TypeError, ValueError):
+            pass
+        raise PetjointError(f"{name} in {self.path} is {self.record[name]!r:.60}. Make it a plain number.")
+
+    def number(self, name: str) -> float | None:
+        return next(iter(self.numbers(name)), None)
+
+    def quantity(self, name: str, per_unit: dict[str, float], usual: str) -> float | None:
+        unit = str(self.record.get(f"{name}Units", usual))
+        if (value := self.number(name)) is None:
+            return None
+        if (scale := per_unit.get(unit.strip().lower().replace("µ", "u"))) is None:
+            raise PetjointError(f"{name}Units in {self.path} is {unit!r:.40}. Give the value in {usual}.")
+        return value * scale
+
+    def text(self, *names: str) -> str | None:
+        return " ".join(str(self.record[name]).strip() for name in names if name in self.record) or None
+
+    def times(self) -> Record:
+        """DecayCorrection is DICOM's, which converters pass on."""
+        injection_s, decay_s = self.number("InjectionStart"), self.number("ImageDecayCorrectionTime")
+        frames_s, correction = self.numbers("FrameTimesStart"), self.text("DecayCorrection")
+        # An image may be made from a late part of the scan.
+        start_s = max(self.numbers("ScanStart")[:1] + frames_s[:1], default=None)
+        if correction == "START" and len(frames_s) < 2 and injection_s == start_s:
+            injection_s = None  # what converters write for an injection time that they do not know
+
+        def between(first_s: float | None, last_s: float | None) -> float | None:
+            return None if first_s is None or last_s is None else last_s - first_s
+
+        times = {"uptake_time_s": between(injection_s, start_s)}
+        corrected = str(self.record.get("ImageDecayCorrected", correction != "NONE"))
+        if corrected.lower() in ("false", "0", "no"):
+            return times | {"decay_corrected": False}
+        if correction == "ADMIN":
+            return times | {"decay_time_s": 0.0, "decay_reference": TO_INJECTION}
+        if injection_s is None:
+            return {"decay_after_start_s": between(start_s, decay_s) or None}
+        return times | {"decay_time_s": between(injection_s, decay_s)}
+
+    def facts(self) -> Record:
+        # MBq and mCi are both in use, so a dose with no unit is no dose.
+        has_unit = "InjectedRadioactivityUnits" in self.record
+        dose_mbq = self.quantity("InjectedRadioactivity", _MBQ_PER_UNIT, "MBq") if has_unit else None
+        facts = {
+            "weight_kg": self.quantity("BodyWeight", _KG_PER_UNIT, "kg") or self.number("PatientWeight"),
+            "dose_mbq": dose_mbq or (self.number("RadionuclideTotalDose") or 0) / 1e6 or None,
+            "half_life_s": self.number("RadionuclideHalfLife")
+            or half_life_of(self.text("TracerRadionuclide")),
+            **self.times(),
+            "scanner": self.text("Manufacturer", "ManufacturersModelName"),
+            "reconstruction": self.text("ReconMethodName") or self.text("ReconstructionMethod"),
+        }
+        own = self.record.get(OWN_KEY, {}).get("acquisition", {})
+        for name in own.keys() & {"weight_kg", "dose_mbq", "decay_time_s"}:
+            if facts.get(name) != own[name] and self.record.get("Units") in (SUV, SUL):
+                raise PetjointError(
+                    f"{self.path} was edited: the SUV was computed with {name} {own[name]:g}. Put that back, "
+                    "and give the new value as an option, such as --weight-kg."
+                )
+            own = {key: value for key, value in own.items() if key != name or facts.get(name) is None}
+        return {name: value for name, value in facts.items() if value is not None} | own
+
+    def frames(self, image: Image) -> FrameTimes | None:
+        starts_s, durations_s = self.numbers("FrameTimesStart"), self.numbers("FrameDuration")
+        volumes = image.data.shape[3] if image.is_dynamic else 1
+        # Converters often give a static scan one of the two.
+        if not (starts_s or durations_s) or max(len(starts_s), len(durations_s), volumes) == 1:
+            return None
+        if not len(starts_s) == len(durations_s) == volumes:
+            raise PetjointError(
+                f"{self.path} has {len(starts_s)} frame starts and {len(durations_s)} frame durations, and "
+                f"the image has {volumes} volumes. Make the three agree."
+            )
+        if min(durations_s) <= 0:
+            raise PetjointError(
+                f"FrameDuration in {self.path} holds {min(durations_s):g}. Make each positive."
+            )
+        injection_s = self.number("InjectionStart") or 0.0
+        return FrameTimes(tuple(start - injection_s for start in starts_s), tuple(durations_s))

@@ -1,0 +1,1 @@
+"""Which regions are lesions, and a first outline of each."""

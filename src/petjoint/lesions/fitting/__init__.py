@@ -1,0 +1,1 @@
+"""Each lesion's boundary and uptake, fitted to the measured voxels."""

@@ -1,0 +1,1 @@
+"""Uptake, threshold volumes and totals of lesions and regions."""

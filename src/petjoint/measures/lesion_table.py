@@ -1,0 +1,74 @@
+"""The lesion table, its label map and its totals."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine
+
+from petjoint.kernels.threads import parallel_map
+from petjoint.lesions.estimates import Estimate
+from petjoint.measures.thresholds import threshold_volumes_ml
+from petjoint.measures.totals import totals_of
+from petjoint.measures.uptake import uptake_in
+from petjoint.model.image import Image
+from petjoint.model.solution import Lesion
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fitted lesion, and what a review has said of it."""
+
+    label: int
+    estimate: Estimate
+    name: str = ""
+    excluded: bool = False
+
+
+def label_map(scan: Image, findings: Sequence[Finding]) -> np.ndarray:
+    labels = np.zeros(scan.data.shape, np.uint16)
+    for finding in findings:
+        labels[finding.estimate.mask.box][finding.estimate.mask.values] = finding.label
+    return labels
+
+
+def tabulate(scan: Image, findings: Sequence[Finding]) -> list[Lesion]:
+    """A row for each finding on a scan in the working layout."""
+    labels = label_map(scan, findings)
+    return parallel_map(lambda finding: _row(scan, finding, labels), findings)
+
+
+def table_totals(table: Sequence[Lesion]) -> dict[str, float | None]:
+    return {**asdict(totals_of(table)), "total_corrected": float(sum(row.total_corrected for row in table))}
+
+
+def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
+    estimate = finding.estimate
+    measured = uptake_in(scan, estimate.mask)
+    by_threshold: dict[str, Any] = threshold_volumes_ml(scan, estimate.mask, labels=labels, uptake=measured)
+    x_mm, y_mm, z_mm = apply_affine(scan.affine, estimate.centre_vox).tolist()
+    return Lesion(
+        label=finding.label,
+        name=finding.name,
+        volume_ml=estimate.volume_ml.value,
+        volume_ml_low=estimate.volume_ml.interval[0],
+        volume_ml_high=estimate.volume_ml.interval[1],
+        mean_corrected=estimate.mean.value,
+        mean_corrected_low=estimate.mean.interval[0],
+        mean_corrected_high=estimate.mean.interval[1],
+        total_corrected=estimate.total.value,
+        total_corrected_low=estimate.total.interval[0],
+        total_corrected_high=estimate.total.interval[1],
+        mean=measured.mean,
+        max=measured.max,
+        peak=measured.peak,
+        tlg=measured.mean * estimate.volume_ml.value,
+        **by_threshold,
+        x_mm=x_mm,
+        y_mm=y_mm,
+        z_mm=z_mm,
+        unit=scan.unit,
+        flags=estimate.flags,
+        excluded=finding.excluded,
+    )

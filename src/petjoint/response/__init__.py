@@ -1,0 +1,1 @@
+"""Change over time: alignment, matching and PERCIST."""

@@ -1,0 +1,1 @@
+"""Noise, uptake classes and denoising."""

@@ -1,0 +1,106 @@
+"""A result is replaced unasked only if no work is lost."""
+
+import numpy as np
+import pytest
+from small_scans import FWHM_MM, GRID, LARGE, blurred
+
+import petjoint
+from petjoint import Image, PetjointError
+from petjoint.io.results.earlier import Rerun
+from petjoint.io.results.folders import output_folder
+from petjoint.workflow import run_file
+
+
+@pytest.fixture
+def run(command, tmp_path):
+    def run(voxels, *options):
+        petjoint.write(Image(voxels, GRID, "Bq/mL"), tmp_path / "pet.nii")
+        return command("run", tmp_path / "pet.nii", "--fwhm", FWHM_MM, "-o", tmp_path / "out", *options)
+
+    return run
+
+
+def test_only_the_same_scan_replaces_a_result(run, tmp_path):
+    assert run(blurred())[0] == 0
+    assert (
+        run(blurred(), "--weight-kg", 70, "--dose-mbq", 300, "--half-life-s", 6586, "--uptake-time-min", 60)[
+            0
+        ]
+        == 0
+    )
+    stored = (tmp_path / "out/scan.nii.gz").read_bytes()
+    for other in (blurred(seed=1), blurred()[1:]):
+        status, _, message = run(other)
+        assert status == 1 and "another scan" in message
+    with pytest.raises(PetjointError, match="another scan"):
+        petjoint.run(Image(blurred(seed=1), GRID), FWHM_MM).save(tmp_path / "out")
+    assert (tmp_path / "out/scan.nii.gz").read_bytes() == stored
+    assert run(blurred(seed=1), "--overwrite")[0] == 0
+
+
+def test_other_frames_are_the_same_scan(tmp_path):
+    frames = np.stack([blurred(seed=seed) for seed in range(4)], axis=-1)
+    petjoint.write(Image(frames[..., 1:3].mean(axis=-1), GRID), tmp_path / "scan.nii.gz")
+    Rerun(Image(frames, GRID), has_edits=False).check(tmp_path)
+    with pytest.raises(PetjointError, match="another scan"):
+        Rerun(Image(frames[..., 2:], GRID), has_edits=False).check(tmp_path)
+
+
+def test_a_review_is_not_replaced_by_a_run_without_edits(run, tmp_path):
+    (tmp_path / "edits.json").write_text('{"format_version": 1, "edits": []}')
+    for _ in range(2):
+        assert run(blurred(), "--edits", tmp_path / "edits.json")[0] == 0
+    status, _, message = run(blurred())
+    assert status == 1 and "--edits" in message
+    assert run(blurred(), "--overwrite")[0] == 0
+
+
+@pytest.mark.parametrize("kind", ["phantom", "simulation", "comparison"])
+def test_commands_do_not_replace_each_other(run, tmp_path, kind):
+    with output_folder(tmp_path / "out", kind) as staging:
+        (staging / f"{kind}.json").write_text("{}")
+    assert f"output of a {kind}" in run(blurred())[2]
+    assert run(blurred(), "--overwrite")[0] == 0
+    with pytest.raises(PetjointError, match="output of a run"), output_folder(tmp_path / "out", kind):
+        pass
+
+
+def test_of_two_scans_at_once_the_later_is_refused(run, tmp_path, monkeypatch):
+    write_files = run_file.write_files
+
+    def overtaken(*arguments, **options):
+        petjoint.run(Image(blurred(seed=1), GRID), FWHM_MM).save(tmp_path / "out")
+        return write_files(*arguments, **options)
+
+    monkeypatch.setattr(run_file, "write_files", overtaken)
+    assert "another scan" in run(blurred())[2]
+    assert np.array_equal(petjoint.read(tmp_path / "out/scan.nii.gz").data, blurred(seed=1))
+
+
+def test_no_empty_folder_is_left(tmp_path):
+    with output_folder(tmp_path / "out") as staging:
+        (staging / "dicom/denoised").mkdir(parents=True)
+        (staging / "dicom/denoised/1.dcm").touch()
+    with output_folder(tmp_path / "out"):
+        pass
+    assert not (tmp_path / "out/dicom").exists()
+
+
+def test_a_mask_is_no_scan(run):
+    status, _, message = run((LARGE > 0.5).astype(np.uint8))
+    assert status == 1 and "only two values, 0 and 1, so it is a mask" in message
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"weight_kg": 7, "dose_mbq": 10.5}, ["71 kg. Check which", "389 MBq. If yours is in mCi"]),
+        ({"weight_kg": 157}, ["pounds"]),
+        ({"weight_kg": 80, "dose_mbq": 300}, []),
+    ],
+)
+def test_a_value_far_from_the_headers_gets_a_note(tmp_path, options, words):
+    facts = {"weight_kg": 71, "dose_mbq": 389, "decay_time_s": 0}
+    petjoint.write(Image(blurred(), GRID, "Bq/mL", acquisition=facts), tmp_path / "pet.nii")
+    notes = petjoint.read(tmp_path / "pet.nii", **options).notes
+    assert all(word in note for word, note in zip(words, notes, strict=True))

@@ -1,0 +1,256 @@
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from review_scene import (
+    AFFINE,
+    BLADDER,
+    CAPSULE_ENDS,
+    EMPTY,
+    FAINT,
+    FWHM_MM,
+    NODE,
+    ball,
+    make_scan,
+    read_rows,
+    row_at,
+)
+from scipy import ndimage
+
+import petjoint
+from petjoint.io.results.edits import read_edits
+from petjoint.lesions.detection.finding import find_outlines
+from petjoint.model.edits import Edit, Edits
+from petjoint.model.run_options import RunOptions
+
+CAPSULE = tuple(np.mean(CAPSULE_ENDS, axis=0))
+
+
+def strong_outlines(scene, denoised, psf):
+    """Misses the faint sphere, however sensitive the automatic outlines are."""
+    found = find_outlines(scene, denoised, psf)
+    return [outline for outline in found if denoised[outline.box][outline.values].max() > 2]
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return make_scan()
+
+
+@pytest.fixture(scope="module")
+def replay(scan):
+    def run(*edits, kept_mm=None, **options):
+        review = Edits(edits, kept_mm) if edits or kept_mm else None
+        steps = petjoint.Steps(outliner=strong_outlines)
+        return petjoint.run(scan, options.pop("fwhm_mm", FWHM_MM), edits=review, steps=steps, **options)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def plain(replay):
+    return replay()
+
+
+def test_excluding_takes_out_one_lesion_and_changes_nothing_else(plain, replay):
+    bladder = row_at(plain.table, BLADDER)
+
+    result = replay(Edit("exclude", [BLADDER]))
+
+    assert (plain.reviewed, result.reviewed) == (False, True)
+    assert result.table == tuple(row for row in plain.table if row is not bladder)
+    assert result.excluded == (replace(bladder, excluded=True),)
+    assert result.totals["volume_ml"] == pytest.approx(plain.totals["volume_ml"] - bladder.volume_ml)
+    assert np.array_equal(result.corrected.data, plain.corrected.data)
+    assert np.array_equal(result.lesions.data + result.excluded_lesions.data, plain.lesions.data)
+    assert bladder.label not in result.lesions.data
+    volumes_ml = [patch.values.sum() * result.scan.voxel_ml for patch in result.fractions]
+    assert volumes_ml == pytest.approx([row.volume_ml for row in result.table], rel=1e-4)
+
+
+def test_edits_hold_under_other_settings(replay):
+    edits = Edit("exclude", [BLADDER]), Edit("name", [NODE], "Iliac node")
+
+    result = replay(*edits, kept_mm=[NODE, CAPSULE], fwhm_mm=6, segmenter="kmeans")
+
+    assert result.reviewed
+    assert row_at(result.excluded, BLADDER)
+    assert row_at(result.table, NODE).name == "Iliac node"
+
+
+def test_merged_lesions_add_up(plain, replay):
+    parts = [row_at(plain.table, point) for point in (NODE, CAPSULE)]
+
+    result = replay(Edit("merge", [NODE, CAPSULE]), Edit("name", [NODE], "Chain"))
+
+    (chain,) = (row for row in result.table if row.name == "Chain")
+    assert len(result.table) == len(plain.table) - 1
+    assert chain.volume_ml == pytest.approx(sum(part.volume_ml for part in parts))
+    assert chain.total_corrected == pytest.approx(sum(part.total_corrected for part in parts))
+    assert chain.max == max(part.max for part in parts)
+    both = np.isin(plain.lesions.data, [part.label for part in parts])
+    assert np.array_equal(result.lesions.data == chain.label, both)
+
+
+def test_an_even_lesion_is_split_midway(plain, replay):
+    whole_ml = row_at(plain.table, CAPSULE).volume_ml
+
+    result = replay(Edit("split", CAPSULE_ENDS), Edit("exclude", CAPSULE_ENDS[:1]))
+
+    halves = row_at(result.excluded, CAPSULE_ENDS[0]), row_at(result.table, CAPSULE_ENDS[1])
+    assert result.reviewed
+    assert [half.volume_ml for half in halves] == pytest.approx([whole_ml / 2] * 2, rel=0.25)
+    assert sum(half.volume_ml for half in halves) == pytest.approx(whole_ml, rel=0.1)
+
+
+def test_a_missed_lesion_is_added_and_measured_even_in_an_excluded_region(scan, replay):
+    organ = petjoint.Image(ball(FAINT, 20).astype(np.uint8), AFFINE)
+
+    result = replay(Edit("add", [np.add(FAINT, (3, 0, 0))]), exclude=organ)
+
+    added = row_at(result.table, FAINT)
+    assert added.volume_ml == pytest.approx(ball(FAINT, 9).sum() * scan.voxel_ml, rel=0.3)
+    assert added.mean_corrected == pytest.approx(1.4, rel=0.1)
+    assert "added in review" in added.flags
+
+
+def test_edits_that_do_nothing_are_reported(plain, replay):
+    failing = (
+        Edit("exclude", [EMPTY]),
+        Edit("add", [EMPTY]),
+        Edit("add", [(900, 0, 0)]),
+        Edit("add", [np.add(BLADDER, (0, 19, 0))]),
+        Edit("merge", [NODE, EMPTY]),
+        Edit("split", [NODE, NODE]),
+    )
+
+    result = replay(*failing)
+
+    assert result.table == plain.table
+    assert not result.reviewed
+    assert all(any(f"'{edit}' was not applied" in text for text in result.warnings) for edit in failing)
+
+
+def test_the_edits_of_another_scan_get_one_note(replay):
+    result = replay(*(Edit("exclude", [(900, 0, z)]) for z in range(26)))
+
+    [note] = [text for text in result.warnings if "not applied" in text]
+    assert note.startswith("26 of the 26 edits")
+
+
+def test_an_addition_inside_an_excluded_lesion_is_reported(replay):
+    result = replay(Edit("exclude", [BLADDER]), Edit("add", [BLADDER]))
+
+    assert [edit.applied for edit in result.edits] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("kept_mm", "message"),
+    [([NODE, CAPSULE], "did not cover"), ([NODE, CAPSULE, BLADDER, EMPTY], "not found")],
+)
+def test_totals_are_unreviewed_if_the_lesions_differ_from_those_seen(replay, kept_mm, message):
+    result = replay(kept_mm=kept_mm)
+
+    assert not result.reviewed
+    assert any(message in text for text in result.warnings)
+
+
+def test_a_kept_lesion_that_joins_an_excluded_one_is_not_lost_in_silence(replay):
+    result = replay(Edit("exclude", CAPSULE_ENDS[:1]), kept_mm=[NODE, BLADDER, CAPSULE_ENDS[1]])
+
+    assert not result.reviewed
+    assert any("also holds uptake that the review kept" in text for text in result.warnings)
+
+
+def test_an_excluded_spot_that_is_no_longer_found_leaves_the_review_whole(replay):
+    assert replay(Edit("exclude", [EMPTY]), kept_mm=[NODE, BLADDER, CAPSULE]).reviewed
+
+
+def test_a_failed_addition_gets_one_note(plain, replay):
+    result = replay(Edit("add", [(900, 0, 0)]), kept_mm=[NODE, BLADDER, CAPSULE, (900, 0, 0)])
+
+    [note] = set(result.warnings) - set(plain.warnings)
+    assert "was not applied" in note
+
+
+def test_a_focus_that_the_denoiser_flattens_can_be_added(scan):
+    def flattening(scene):
+        return lambda classes: ndimage.median_filter(scene.measured, 9)
+
+    steps = petjoint.Steps(denoiser=flattening, outliner=strong_outlines)
+    result = petjoint.run(scan, FWHM_MM, edits=Edits((Edit("add", [FAINT]),)), steps=steps)
+
+    assert "added in review" in row_at(result.table, FAINT).flags
+
+
+def test_command_takes_regions_and_keeps_excluded_lesions_in_files_of_their_own(scan, command, tmp_path):
+    petjoint.write(scan, tmp_path / "pet.nii")
+    organs = np.select([ball(BLADDER, 20), ball(NODE, 15), ball(EMPTY, 9)], [1, 2, 3]).astype(np.uint8)
+    petjoint.write(petjoint.Image(organs, AFFINE), tmp_path / "organs.nii")
+    edits = [{"action": "name", "points_mm": [NODE], "name": "=1+1"}]
+    (tmp_path / "edits.json").write_text(json.dumps({"format_version": 1, "edits": edits}))
+    out, regions = tmp_path / "out", tmp_path / "organs.nii"
+    start = "run", "-o", out, "--fwhm", FWHM_MM, "--edits", tmp_path / "edits.json", "--within", regions
+
+    status, printed, _ = command(*start, "--exclude", f"{regions}:1,3", tmp_path / "pet.nii")
+
+    (node,) = read_rows(out / "lesions.csv")
+    record = json.loads((out / "run.json").read_text())
+    assert status == 0
+    assert "reviewed tumour volume" in printed
+    assert node["name"] == "'=1+1"
+    assert record["totals"]["volume_ml"] == pytest.approx(float(node["volume_ml"]), rel=1e-5)
+    assert np.unique(petjoint.read(out / "lesions.nii.gz").data).tolist() == [0, int(node["label"])]
+    flags = {row["flags"] for row in read_rows(out / "excluded.csv")}
+    assert flags == {"in an excluded region", "outside the given regions"}
+
+    status, _, refusal = command(*start, "--exclude", f"{regions}:kidney", tmp_path / "pet.nii")
+    assert status == 1
+    assert "no region 'kidney'" in refusal
+
+
+def test_anatomy_elsewhere_is_refused(scan):
+    far = AFFINE.copy()
+    far[2, 3] += 500
+
+    with pytest.raises(petjoint.PetjointError, match="does not overlap"):
+        petjoint.run(scan, FWHM_MM, anatomy=petjoint.Image(scan.data, far))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("label,name", "not JSON"),
+        ("[]", "no list"),
+        ('{"format_version": 2, "edits": []}', "format_version 2"),
+        ('{"format_version": 1, "edits": [3]}', "edit 1"),
+        ('{"format_version": 1, "edits": [{"action": "erase", "points_mm": [[0,0,0]]}]}', "no action"),
+        ('{"format_version": 1, "edits": [{"action": "add", "points_mm": [0,0,0]}]}', "list of points"),
+        ('{"format_version": 1, "edits": [{"action": "add", "points_mm": [[0,NaN,0]]}]}', "list of points"),
+        ('{"format_version": 1, "edits": [{"action": "merge", "points_mm": [[0,0,0]]}]}', "two points"),
+        ('{"format_version": 1, "edits": [], "kept_mm": 1}', "kept_mm"),
+        ('{"format_version": 1, "edits": [], "kept": []}', "unknown key 'kept'"),
+        pytest.param(" " * 2_000_000, "too large", id="huge"),
+    ],
+)
+def test_bad_edits_are_refused_with_the_cause(tmp_path, text, message):
+    (tmp_path / "edits.json").write_text(text)
+
+    with pytest.raises(petjoint.PetjointError, match=message):
+        read_edits(tmp_path / "edits.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_edits_are_read_as_editors_save_them(tmp_path, encoding):
+    text = '{"format_version": 1,\r\n"edits": [{"action": "Name", "points_mm": [[1,2,3]], "name": " Côlon"}]}'
+    (tmp_path / "edits.json").write_bytes(text.encode(encoding))
+
+    assert read_edits(tmp_path / "edits.json") == Edits((Edit("name", [(1, 2, 3)], "Côlon"),))
+
+
+def test_run_options_can_be_sent_to_another_process():
+    options = RunOptions(fwhm="6", exclude=("organs.nii:1",))
+
+    assert pickle.loads(pickle.dumps(options)) == options
