@@ -18,7 +18,7 @@ from petjoint.model.settings import Settings
 from petjoint.model.solution import Iteration
 from petjoint.model.wording import counted
 from petjoint.restoration.classes import SEGMENTERS, Classes, Segmenter, find_classes
-from petjoint.restoration.denoising import Denoiser, regional_means
+from petjoint.restoration.denoising import Denoise, Denoiser, regional_means
 from petjoint.restoration.scene import Scene
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,18 @@ class Steps:
 
 
 @dataclass(frozen=True, eq=False)
+class Draft:
+    """The first iteration as far as the first outlines, which a review may change before they are fitted."""
+
+    scene: Scene
+    psf: Psf
+    denoise: Denoise
+    classes: Classes
+    denoised: np.ndarray
+    outlines: list[Patch]
+
+
+@dataclass(frozen=True, eq=False)
 class SolvedScene:
     """Arrays over the scene's box, in its units."""
 
@@ -64,28 +76,38 @@ def _plus(image: np.ndarray, other: np.ndarray, share: float = 1) -> np.ndarray:
     return voxelwise(lambda first, second: first + np.float32(share) * second, image, other)
 
 
-def solve(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> SolvedScene:
-    """The paper's figure 1. Without a PSF, it is estimated from the scan.
+def _classes(image: np.ndarray, scene: Scene, settings: Settings, steps: Steps) -> Classes:
+    return find_classes(image, scene.noise, steps.segmenter or SEGMENTERS[settings.segmenter])
 
-    Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
-    needs linear uptake. The current image is always `denoised` plus `correction`.
-    """
-    segmenter = steps.segmenter or SEGMENTERS[settings.segmenter]
+
+def first_draft(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Draft:
+    """Without a PSF, it is estimated from the scan."""
     log.info("Denoising")
     denoise = steps.denoiser(scene)
     denoised = denoise(None)
     psf = settle_psf(psf, settings.fwhm_sd_percent, scene, denoised)
+    classes = _classes(denoised, scene, settings, steps)
+    denoised = denoise(classes.labels)
+    return Draft(scene, psf, denoise, classes, denoised, steps.outliner(scene, denoised, psf))
+
+
+def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
+    """The paper's figure 1. The lesions are found once, in the draft, and fitted in every iteration.
+
+    Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
+    needs linear uptake. The current image is always `denoised` plus `correction`.
+    """
+    scene, classes, denoised = draft.scene, draft.classes, draft.denoised
+    lesions = Lesions.from_outlines(scene, denoised, draft.outlines, draft.psf)
     correction, unapplied = np.zeros(scene.shape, np.float32), 1.0
     iterations: list[Iteration] = []
     for number in range(1, settings.max_iterations + 1):
         log.info("Iteration %d", number)
         # Steps 2 and 3: cluster the current image, and denoise by its classes.
-        classes = find_classes(_plus(denoised, correction), scene.noise, segmenter)
-        denoised = denoise(classes.labels)
+        if number > 1:
+            classes = _classes(_plus(denoised, correction), scene, settings, steps)
+            denoised = draft.denoise(classes.labels)
 
-        # The lesions are found once, and fitted in every iteration.
-        if number == 1:
-            lesions = Lesions.from_outlines(scene, denoised, steps.outliner(scene, denoised, psf), psf)
         before = lesions.mask()
         lesions = lesions.refined(scene, denoised)
         denoised = with_lesion_detail(scene, denoised, lesions)

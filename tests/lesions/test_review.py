@@ -22,8 +22,12 @@ from scipy import ndimage
 import petjoint
 from petjoint.io.results.edits import read_edits
 from petjoint.lesions.detection.finding import find_outlines
-from petjoint.model.edits import Edit, Edits
+from petjoint.lesions.estimates import Estimate, Quantity
+from petjoint.model.edits import Edit, Edits, LeftOut
+from petjoint.model.patch import Patch
+from petjoint.model.psf import Psf
 from petjoint.model.run_options import RunOptions
+from petjoint.workflow.review import Review
 
 CAPSULE = tuple(np.mean(CAPSULE_ENDS, axis=0))
 
@@ -61,7 +65,7 @@ def test_excluding_takes_out_one_lesion_and_changes_nothing_else(plain, replay):
 
     assert (plain.reviewed, result.reviewed) == (False, True)
     assert result.table == tuple(row for row in plain.table if row is not bladder)
-    assert result.excluded == (replace(bladder, excluded=True),)
+    assert result.excluded == (replace(bladder, excluded=True, reason="excluded in review"),)
     assert result.totals["volume_ml"] == pytest.approx(plain.totals["volume_ml"] - bladder.volume_ml)
     assert np.array_equal(result.corrected.data, plain.corrected.data)
     assert np.array_equal(result.lesions.data + result.excluded_lesions.data, plain.lesions.data)
@@ -211,6 +215,37 @@ def test_command_takes_regions_and_keeps_excluded_lesions_in_files_of_their_own(
     assert "no region 'kidney'" in refusal
 
 
+@pytest.mark.parametrize(
+    ("edits", "rows"),
+    [
+        (None, [(1, "kidney", "normal", 5), (3, "", "", 1)]),
+        (
+            Edits((Edit("count", [(20, 0, 0)]),), [(20, 0, 0), (40, 0, 0)]),
+            [(1, "kidney", "", 5), (3, "", "", 1)],
+        ),
+        (Edits((), [(20, 0, 0), (40, 0, 0)]), [(1, "kidney", "normal", 3), (2, "", "", 2), (3, "", "", 1)]),
+        (Edits((Edit("merge", [(0, 0, 0), (40, 0, 0)]),)), [(1, "", "", 6)]),
+    ],
+    ids=["by default", "counted again", "kept by a stored review", "merged with a tumour"],
+)
+def test_what_is_left_out_by_default_is_one_named_row_until_a_review_counts_it(edits, rows):
+    def spot(x, size):
+        voxel, amount = Patch.at((x, 0, 0), np.ones((1, 1, 1), bool)), Quantity(size, 0.1)
+        return Estimate(voxel, voxel, np.array([x, 0, 0]), amount, amount, amount, ())
+
+    spots = [spot(0, 3), spot(20, 2), spot(40, 1)]
+    review = Review(petjoint.Image(np.ones((41, 2, 2)), np.eye(4)), edits)
+
+    verdict = review.verdict(
+        spots, Psf.of(5), frozenset(), dict.fromkeys(spots[:2], LeftOut("kidney", "normal"))
+    )
+
+    assert [
+        (each.label, each.name, each.reason, each.estimate.volume_ml.value) for each in verdict.findings
+    ] == rows
+    assert verdict.reviewed == (edits is not None)
+
+
 def test_anatomy_elsewhere_is_refused(scan):
     far = AFFINE.copy()
     far[2, 3] += 500
@@ -224,7 +259,7 @@ def test_anatomy_elsewhere_is_refused(scan):
     [
         ("label,name", "not JSON"),
         ("[]", "no list"),
-        ('{"format_version": 2, "edits": []}', "format_version 2"),
+        ('{"format_version": 3, "edits": []}', "format_version 3"),
         ('{"format_version": 1, "edits": [3]}', "edit 1"),
         ('{"format_version": 1, "edits": [{"action": "erase", "points_mm": [[0,0,0]]}]}', "no action"),
         ('{"format_version": 1, "edits": [{"action": "add", "points_mm": [0,0,0]}]}', "list of points"),

@@ -18,12 +18,16 @@ from petjoint.model.solution import Lesion
 
 @dataclass(frozen=True)
 class Finding:
-    """A fitted lesion, and what a review has said of it."""
+    """A fitted lesion, and what has been said of it. One with a `reason` is left out, for that reason."""
 
     label: int
     estimate: Estimate
     name: str = ""
-    excluded: bool = False
+    reason: str = ""
+
+    @property
+    def excluded(self) -> bool:
+        return bool(self.reason)
 
 
 def label_map(scan: Image, findings: Sequence[Finding]) -> np.ndarray:
@@ -71,4 +75,5 @@ def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
         unit=scan.unit,
         flags=estimate.flags,
         excluded=finding.excluded,
+        reason=finding.reason,
     )

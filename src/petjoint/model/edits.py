@@ -6,12 +6,13 @@ from typing import Literal, get_args
 
 from petjoint.model.errors import PetjointError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Action = Literal["add", "split", "merge", "name", "exclude"]
+Action = Literal["add", "split", "merge", "name", "exclude", "count"]
 Position = tuple[float, float, float]
 
-# The flags of lesions that regions exclude.
+# Why a user's edits or regions leave a lesion out.
+STRUCK_OUT = "excluded in review"
 OUTSIDE, IN_EXCLUDED = "outside the given regions", "in an excluded region"
 
 _FARTHEST_MM = 1e6
@@ -60,6 +61,14 @@ class Edits:
     def __post_init__(self) -> None:
         if self.kept_mm is not None:
             object.__setattr__(self, "kept_mm", _positions(self.kept_mm))
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Why petjoint itself does not count a lesion, until a review does. Those of one name share a row."""
+
+    name: str
+    reason: str
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class Lesion:
     """A row of the lesion table. Each `_low` and `_high` pair is a 95% interval.
 
     `mean`, `max`, `peak`, `tlg` and the volumes by threshold are those of the input image; the centre is
-    in RAS millimetres.
+    in RAS millimetres. `reason` says why an excluded lesion is left out.
     """
 
     label: int
@@ -44,6 +44,7 @@ class Lesion:
     unit: str
     flags: tuple[str, ...]
     excluded: bool = False
+    reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +105,7 @@ class Solution:
     fractions
         For each row of `table`, the share of each voxel that is inside it, in the working layout.
     excluded, excluded_lesions
-        The rows and labels of what edits or regions left out. They are not in `table` or `lesions`.
+        The rows and labels of what is left out. They are not in `table` or `lesions`.
     reviewed
         Whether a review covers every row of `table`. If not, the rows may include normal uptake.
     anatomy

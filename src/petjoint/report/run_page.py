@@ -9,7 +9,7 @@ from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.estimates import TOO_SMALL
 from petjoint.measures.lesion_table import table_totals
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
-from petjoint.model.edits import FORMAT_VERSION, IN_EXCLUDED, OUTSIDE
+from petjoint.model.edits import FORMAT_VERSION, IN_EXCLUDED, OUTSIDE, STRUCK_OUT
 from petjoint.model.solution import Lesion, Solution
 from petjoint.report.display_unit import DisplayUnit
 from petjoint.report.landmarks import Landmark, find_landmarks
@@ -127,7 +127,9 @@ def _marks(
 def _lesion_data(lesion: Lesion, landmark: Landmark) -> dict[str, Any]:
     return {
         "label": lesion.label,
-        "by_region": lesion.excluded and bool({OUTSIDE, IN_EXCLUDED} & {*lesion.flags}),
+        "by_region": lesion.reason in (OUTSIDE, IN_EXCLUDED),
+        "left_out": lesion.reason not in ("", STRUCK_OUT),
+        "name": lesion.name,
         "volume_ml": lesion.volume_ml,
         "tlg": lesion.tlg,
         "total_corrected": lesion.total_corrected,

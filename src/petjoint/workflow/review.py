@@ -1,25 +1,33 @@
 """Replaying a review: outlines are added and split before the fit, and the rest acts on its results."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.affines import apply_affine
 
-from petjoint.joint import Outliner
+from petjoint.joint import Draft
 from petjoint.lesions.edits.merging import merged
 from petjoint.lesions.edits.outlines import Locator, outline_at, split_outline
 from petjoint.lesions.estimates import Estimate
 from petjoint.measures.lesion_table import Finding
-from petjoint.model.edits import IN_EXCLUDED, OUTSIDE, Edit, Edits, Position, ReplayedEdit
+from petjoint.model.edits import (
+    IN_EXCLUDED,
+    OUTSIDE,
+    STRUCK_OUT,
+    Edit,
+    Edits,
+    LeftOut,
+    Position,
+    ReplayedEdit,
+)
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between, box_start
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
 from petjoint.model.wording import applicable
-from petjoint.restoration.scene import Scene
 
-ADDED, SPLIT, UNSEEN = "added in review", "split in review", "not seen in review"
+ADDED, SPLIT, MERGED, UNSEEN = "added in review", "split in review", "merged in review", "not seen in review"
 STRADDLES = "crosses a region's border"
 _STRADDLING_SHARE = 0.2
 _MOST_FAILURES_NAMED = 6
@@ -43,29 +51,27 @@ class Review:
     edits: Edits | None = None
     within: Sequence[Region] = ()
     exclude: Sequence[Region] = ()
-    # The additions that gave an outline of their own when the outliner last ran.
-    _outlined: set[Edit] = field(default_factory=set)
 
-    def outliner(self, automatic: Outliner) -> Outliner:
-        """The outliner, followed by the additions and splits in their order."""
+    def edited_outlines(self, draft: Draft) -> tuple[list[Patch], frozenset[Edit]]:
+        """The outlines after the additions and splits in their order, and the additions that gave one."""
+        scene, outlines, made = draft.scene, draft.outlines, set()
+        for edit in self._edits:
+            points = self._voxels(edit.points_mm) - box_start(scene.body.box)
+            if edit.action == "add":
+                if added := outline_at(points, outlines, scene, draft.denoised, draft.psf):
+                    outlines = [*outlines, added]
+                    made.add(edit)
+            elif edit.action == "split":
+                outlines = split_outline(outlines, points, draft.denoised, scene.spacing_mm, draft.psf)
+        return outlines, frozenset(made)
 
-        def edited(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
-            outlines = automatic(scene, denoised, psf)
-            self._outlined.clear()
-            for edit in self._edits:
-                points = self._voxels(edit.points_mm) - box_start(scene.body.box)
-                if edit.action == "add":
-                    if added := outline_at(points, outlines, scene, denoised, psf):
-                        outlines = [*outlines, added]
-                        self._outlined.add(edit)
-                elif edit.action == "split":
-                    outlines = split_outline(outlines, points, denoised, scene.spacing_mm, psf)
-            return outlines
+    def verdict(
+        self, estimates: list[Estimate], psf: Psf, made: frozenset[Edit], left_out: Mapping[Estimate, LeftOut]
+    ) -> Verdict:
+        """The lesions, numbered from the highest total uptake down before any is merged or excluded.
 
-        return edited
-
-    def verdict(self, estimates: list[Estimate], psf: Psf) -> Verdict:
-        """The lesions, numbered from the highest total uptake down before any is merged or excluded."""
+        Those in `left_out` are not counted, unless the review kept, added or counted them.
+        """
         estimates = sorted(estimates, key=lambda estimate: -estimate.total.value)
         locator = Locator([estimate.mask for estimate in estimates], self.scan.spacing_mm, psf)
 
@@ -74,28 +80,32 @@ class Review:
             return [0 if index is None else index + 1 for index in found]
 
         hits = [(edit, labels_at(edit.in_lesions_mm)) for edit in self._edits]
-        # Merged lesions take the lowest of their labels. Label 0 stands for no lesion.
-        final = np.arange(len(estimates) + 1)
-        for edit, labels in hits:
-            if edit.action == "merge" and all(labels):
-                final[np.isin(final, final[labels])] = final[labels].min()
         kept_mm = self.edits.kept_mm if self.edits else None
+        by_default = {label: left_out[each] for label, each in enumerate(estimates, 1) if each in left_out}
+        final, by_default = _groups(len(estimates), hits, labels_at(kept_mm or ()), by_default)
         pointed_at = [label for _, labels in hits for label in labels]
         seen = final if kept_mm is None else final[labels_at(kept_mm) + pointed_at]
         findings = []
         for label in np.unique(final[1:]).tolist():
-            parts = [estimates[index] for index in np.flatnonzero(final[1:] == label)]
+            members = np.flatnonzero(final == label).tolist()
             own = [
                 edit for edit, labels in hits if _finds_its_lesions(edit, labels) and label in final[labels]
             ]
-            findings.append(self._finding(label, parts, own, label in seen))
+            estimate = merged([estimates[member - 1] for member in members])
+            default = by_default[label] if by_default.keys() >= {*members} else None
+            findings.append(
+                self._finding(
+                    label, estimate, own, default, added=not made.isdisjoint(own), seen=label in seen
+                )
+            )
 
         counted = [each.estimate.mask for each in findings if not each.excluded]
         replayed = tuple(
             ReplayedEdit(
                 edit,
                 tuple(final[labels].tolist()),
-                _finds_its_lesions(edit, labels) and (edit.action != "add" or self._is_added(edit, counted)),
+                _finds_its_lesions(edit, labels)
+                and (edit.action != "add" or edit in made or self._is_found(edit, counted)),
             )
             for edit, labels in hits
         )
@@ -113,32 +123,72 @@ class Review:
     def _voxels(self, points_mm: Sequence[Position]) -> np.ndarray:
         return apply_affine(np.linalg.inv(self.scan.affine), np.reshape(points_mm, (-1, 3)))
 
-    def _is_added(self, edit: Edit, counted: list[Patch]) -> bool:
+    def _is_found(self, edit: Edit, counted: list[Patch]) -> bool:
         """With other settings, a lesion that had been missed may be found without the edit."""
         voxel = self._voxels(edit.points_mm)[0].round()
         box = box_between(voxel, voxel + 1)
-        return edit in self._outlined or any(mask.within(box).any() for mask in counted)
+        return any(mask.within(box).any() for mask in counted)
 
-    def _finding(self, label: int, parts: list[Estimate], edits: list[Edit], seen: bool) -> Finding:
-        estimate = parts[0] if len(parts) == 1 else merged(parts)
+    def _finding(
+        self,
+        label: int,
+        estimate: Estimate,
+        edits: list[Edit],
+        default: LeftOut | None,
+        *,
+        added: bool,
+        seen: bool,
+    ) -> Finding:
         actions = {edit.action for edit in edits}
-        added = not self._outlined.isdisjoint(edits)
         outside = 1 - _share(estimate.fractions, self.within) if self.within else 0.0
         struck = _share(estimate.fractions, self.exclude)
         # Pointing at a lesion says more than a region does.
         by_region = max(outside, struck) > 0.5 and not added
-        excluded = by_region or "exclude" in actions
+        reasons = applicable(
+            {
+                OUTSIDE: by_region and outside > 0.5,
+                IN_EXCLUDED: by_region,
+                STRUCK_OUT: "exclude" in actions,
+                **({default.reason: "count" not in actions} if default else {}),
+                "": True,
+            }
+        )
         flags = {
             ADDED: added,
             SPLIT: "split" in actions,
+            MERGED: "merge" in actions,
             OUTSIDE: by_region and outside > 0.5,
             IN_EXCLUDED: by_region and struck > 0.5,
             STRADDLES: _STRADDLING_SHARE < max(outside, struck) < 1 - _STRADDLING_SHARE,
-            UNSEEN: not (seen or excluded),
+            UNSEEN: not (seen or reasons[0]),
         }
         estimate = replace(estimate, flags=(*estimate.flags, *(flag for flag, up in flags.items() if up)))
-        names = ["", *(edit.name for edit in edits if edit.action == "name")]
-        return Finding(label, estimate, names[-1], excluded)
+        names = [default.name if default else "", *(edit.name for edit in edits if edit.action == "name")]
+        return Finding(label, estimate, names[-1], reasons[0])
+
+
+def _groups(
+    count: int, hits: list[tuple[Edit, list[int]]], kept: list[int], by_default: dict[int, LeftOut]
+) -> tuple[np.ndarray, dict[int, LeftOut]]:
+    """Each label's row, which is the lowest label that it is merged with, and the defaults that still hold.
+
+    Label 0 stands for no lesion. What a review kept or added is no part of an organ, unless it counts that
+    organ as a whole, and the parts of a split keep rows of their own.
+    """
+
+    def at(action: str) -> set[int]:
+        return {label for edit, labels in hits if edit.action == action for label in labels}
+
+    freed = {*kept, *at("add")} - at("count")
+    by_default = {label: why for label, why in by_default.items() if label not in freed}
+    organs: dict[str, list[int]] = {}
+    for label in by_default.keys() - at("split"):
+        organs.setdefault(by_default[label].name, []).append(label)
+    final = np.arange(count + 1)
+    for labels in [*organs.values(), *(labels for edit, labels in hits if edit.action == "merge")]:
+        if all(labels):
+            final[np.isin(final, final[labels])] = final[labels].min()
+    return final, by_default
 
 
 def _share(fractions: Patch, regions: Sequence[Region]) -> float:

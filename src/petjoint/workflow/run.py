@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.joint import SolvedScene, Steps, solve
+from petjoint.joint import SolvedScene, Steps, first_draft, solve
 from petjoint.kernels.threads import thread_pool
 from petjoint.lesions.estimates import estimate_lesions
 from petjoint.measures.lesion_table import label_map, tabulate
@@ -96,8 +96,11 @@ def _solve(
         raise PetjointError(
             "The image is about as much negative as positive. Check that it is a reconstructed PET scan."
         )
-    solved = solve(scene, psf, settings, replace(steps, outliner=review.outliner(steps.outliner)))
-    verdict = review.verdict(estimate_lesions(scene, solved.lesions), solved.lesions.psf)
+    draft = first_draft(scene, psf, settings, steps)
+    outlines, made = review.edited_outlines(draft)
+    solved = solve(replace(draft, outlines=outlines), settings, steps)
+    del draft
+    verdict = review.verdict(estimate_lesions(scene, solved.lesions), solved.lesions.psf, made, left_out={})
     rows = tabulate(working, verdict.findings)
     counted = [finding for finding in verdict.findings if not finding.excluded]
     excluded = [finding for finding in verdict.findings if finding.excluded]

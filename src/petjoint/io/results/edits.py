@@ -23,9 +23,10 @@ def read_edits(path: Path) -> Edits:
         ) from None
     if not isinstance(record, dict) or not isinstance(record.get("edits"), list):
         raise PetjointError(f'{path} has no list of "edits". Give the file that the report saved.')
-    if (found := record.get("format_version")) != FORMAT_VERSION:
+    # Later versions only add actions.
+    if (found := record.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise PetjointError(
-            f"{path} has format_version {found!r}, and this petjoint reads the number {FORMAT_VERSION}. "
+            f"{path} has format_version {found!r}, and this petjoint reads 1 to {FORMAT_VERSION}. "
             "Update petjoint, or save the edits from the report again."
         )
     # A misspelt kept_mm would make every lesion count as seen.

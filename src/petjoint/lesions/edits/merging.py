@@ -7,11 +7,11 @@ import numpy as np
 from petjoint.lesions.estimates import Estimate, Quantity
 from petjoint.model.patch import Patch, box_between, box_start
 
-MERGED = "merged in review"
-
 
 def merged(parts: Sequence[Estimate]) -> Estimate:
     """Volumes and totals add up. So do their errors, as the parts share a FWHM and a model."""
+    if len(parts) == 1:
+        return parts[0]
     volumes_ml, totals = [part.volume_ml.value for part in parts], [part.total.value for part in parts]
 
     def combined(value: float, quantities: list[Quantity], weights: list[float]) -> Quantity:
@@ -24,7 +24,7 @@ def merged(parts: Sequence[Estimate]) -> Estimate:
         volume_ml=combined(sum(volumes_ml), [part.volume_ml for part in parts], volumes_ml),
         mean=combined(sum(totals) / sum(volumes_ml), [part.mean for part in parts], totals),
         total=combined(sum(totals), [part.total for part in parts], totals),
-        flags=tuple(dict.fromkeys([*(flag for part in parts for flag in part.flags), MERGED])),
+        flags=tuple(dict.fromkeys(flag for part in parts for flag in part.flags)),
     )
 
 

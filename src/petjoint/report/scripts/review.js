@@ -54,11 +54,13 @@ class Review {
   }
 
   isExcluded(id) {
-    return Boolean(this.lesions.get(id)?.by_region) || this.#on(this.group(id), "exclude").length > 0;
+    const group = this.group(id);
+    if (this.lesions.get(id)?.by_region || this.#on(group, "exclude").length) return true;
+    return group.every((member) => this.#isLeftOut(member)) && !this.#on(group, "count").length;
   }
 
   nameOf(id) {
-    return this.#on(this.group(id), "name").at(-1)?.name ?? "";
+    return this.#on(this.group(id), "name").at(-1)?.name ?? (this.#isLeftOut(id) ? this.lesions.get(id).name : "");
   }
 
   name(id, name) {
@@ -67,7 +69,9 @@ class Review {
 
   exclude(ids, excluded) {
     const members = ids.flatMap((id) => this.group(id));
-    this.#replace(this.#on(members, "exclude"), excluded ? ids.map((id) => this.#edit("exclude", [id])) : []);
+    const said = [...this.#on(members, "exclude"), ...this.#on(members, "count")];
+    const differing = ids.filter((id) => this.group(id).every((member) => this.#isLeftOut(member)) !== excluded);
+    this.#replace(said, differing.map((id) => this.#edit(excluded ? "exclude" : "count", [id])));
   }
 
   merge(ids) {
@@ -111,6 +115,10 @@ class Review {
     const edits = this.edits.map(({ action, points_mm, name }) => ({ action, points_mm, name: name || undefined }));
     const lines = (items) => `[${items.map((item) => "\n  " + JSON.stringify(item))}\n ]`;
     return `{\n "format_version": ${this.data.format_version},\n "edits": ${lines(edits)},\n "kept_mm": ${lines(keptMm)}\n}\n`;
+  }
+
+  #isLeftOut(id) {
+    return Boolean(this.lesions.get(id)?.left_out) || this.earlier.some((edit) => edit.action === "count" && edit.ids[0] === id);
   }
 
   #on(ids, action) {
