@@ -4,7 +4,9 @@ from .joint import Steps as Steps
 from .model.errors import PetjointError as PetjointError
 from .model.image import Image as Image
 from .model.psf import Psf as Psf
+from .model.result import Result as Result
 from .model.settings import Settings as Settings
+from .model.units import Unit as Unit
 from .workflow.compare import compare as compare
 from .workflow.convert import convert as convert
 from .workflow.demo import demo as demo
@@ -15,7 +17,6 @@ from .workflow.pvc import pvc as pvc
 from .workflow.read import read as read
 from .workflow.read import read_anatomy as read_anatomy
 from .workflow.regions import read_regions as read_regions
-from .workflow.result import Result as Result
 from .workflow.run import run as run
 from .workflow.segment import segment as segment
 from .workflow.simulate import simulate as simulate

@@ -14,8 +14,8 @@ from petjoint.lesions.fitting.redrawing import with_lesion_detail
 from petjoint.lesions.resolution import remarks_on_psf, settle_psf
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
+from petjoint.model.result import Iteration
 from petjoint.model.settings import Settings
-from petjoint.model.solution import Iteration
 from petjoint.model.wording import counted
 from petjoint.restoration.classes import SEGMENTERS, Classes, Segmenter, find_classes
 from petjoint.restoration.denoising import Denoise, Denoiser, regional_means

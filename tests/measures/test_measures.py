@@ -10,10 +10,10 @@ from scipy.special import erf
 import petjoint
 from petjoint import Image, PetjointError
 from petjoint.measures.thresholds import threshold_volumes_ml
-from petjoint.measures.totals import totals_of
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import FrameTimes
 from petjoint.model.patch import Patch, box_around
+from petjoint.model.totals import totals_of
 
 
 def patch_of(mask):

@@ -15,7 +15,7 @@ from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.phantom import PhantomAnalysis, Sphere
-from petjoint.model.solution import Lesion, Solution
+from petjoint.model.result import Lesion, Result
 from petjoint.model.sphere import sphere_volume_ml
 from petjoint.model.wording import applicable
 
@@ -39,7 +39,7 @@ def lesion_at(table: tuple[Lesion, ...], centre_mm: Any, radius_mm: float) -> Le
 
 
 def analyse(
-    scan: Image, resolution: Resolution, run: Solution, ratio: float | None, true_uptake: float | None
+    scan: Image, resolution: Resolution, run: Result, ratio: float | None, true_uptake: float | None
 ) -> PhantomAnalysis:
     """`scan` is in the working layout. Either of `ratio` and `true_uptake` follows from the other."""
     ring, fits, fills = resolution.ring, resolution.fits, resolution.fills

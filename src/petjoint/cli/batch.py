@@ -30,7 +30,7 @@ def batch(
     scheduler: Annotated[
         str | None, Parameter(help="The address of a Dask scheduler to run on, as tcp://HOST:PORT.")
     ] = None,
-    options: Annotated[RunOptions | None, Parameter(name="*")] = None,
+    options: RunOptions | None = None,
 ) -> None:
     from petjoint.cohort.batch import batch as run_batch
 

@@ -5,6 +5,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from petjoint.model.reading import ReadOptions
+from petjoint.model.run_options import RunOptions
+from petjoint.model.settings import Settings
+
+# The fields of these become options of whichever command takes one.
+Parameter(name="*")(RunOptions)
+Parameter(name="*", group="Reading the scan")(ReadOptions)
+Parameter(name="*", group="Method")(Settings)
+
 Scan = Annotated[Path, Parameter(name="INPUT", help="A PET scan: a DICOM folder or file, or an image file.")]
 OutputFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]
 OutputFolder = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder to write.")]

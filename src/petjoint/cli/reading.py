@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING
 
 from petjoint.model.reading import ReadOptions
+from petjoint.model.units import Unit
 
 if TYPE_CHECKING:
     from petjoint.model.image import Image
 
-Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the scan")]
+Reading = ReadOptions | None
 
 
 def read_scan(path: Path, reading: ReadOptions | None) -> Image:
@@ -23,8 +22,6 @@ def read_scan(path: Path, reading: ReadOptions | None) -> Image:
 
 def describe_scan(scan: Image) -> str:
     """The grid and the unit, with the values behind an SUV, so that a wrong one catches the eye."""
-    from petjoint.model.image import UNKNOWN_UNIT
-
     facts = scan.acquisition
     sides = " × ".join(map(str, scan.data.shape[:3]))
     frames = f", {scan.data.shape[3]} frames" if scan.is_dynamic else ""
@@ -40,11 +37,11 @@ def describe_scan(scan: Image) -> str:
         )
         if name in facts
     ]
-    if scan.unit == "SUL" and "sul_per_suv" in facts:
+    if scan.unit == Unit.SUL and "sul_per_suv" in facts:
         shown.append(
             f"sex {facts['sex']}, lean mass {facts['sul_per_suv']:.1%} of weight ({facts['lean_mass']})"
         )
     spacing = " × ".join(f"{side:.3g}" for side in scan.spacing_mm)
     inputs = f" ({', '.join(shown)})" if shown else ""
-    hint = " If it is SUV, SUL or Bq/mL, say so with --stored-units." * (scan.unit == UNKNOWN_UNIT)
+    hint = " If it is SUV, SUL or Bq/mL, say so with --stored-units." * (scan.unit == Unit.UNKNOWN)
     return f"{sides} voxels of {spacing} mm{frames}. Unit: {scan.unit}{inputs}.{hint}"

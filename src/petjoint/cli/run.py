@@ -1,7 +1,3 @@
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from petjoint.cli.options import OutputFolder, Scan
 from petjoint.cli.reading import describe_scan
 from petjoint.cli.terminal import print_notes, progress
@@ -14,7 +10,7 @@ def run(
     /,
     *,
     output: OutputFolder,
-    options: Annotated[RunOptions | None, Parameter(name="*")] = None,
+    options: RunOptions | None = None,
 ) -> None:
     from petjoint.workflow.run_file import run_file
 

@@ -11,10 +11,11 @@ from typing import Any
 
 from petjoint.io.guards import parsing
 from petjoint.io.results.folders import output_file, write_text
-from petjoint.io.suv.conversion import UNITS, unit_named
+from petjoint.io.suv.conversion import UNITS
 from petjoint.io.suv.sidecar import describe, encode, sidecar_path
 from petjoint.model.errors import PetjointError
-from petjoint.model.solution import Solution
+from petjoint.model.result import Result
+from petjoint.model.units import Unit
 
 DESCRIPTION = "dataset_description.json"
 # The schema has no place for label maps under pet/, nor for the result folders and the tables.
@@ -48,7 +49,7 @@ def inherited_units(scan: Path, root: Path) -> str | None:
     for folder in (root / above for above in scan.relative_to(root).parents):
         for sidecar in sorted(folder.glob("*pet.json"), key=lambda file: -len(file.name)):
             if set(sidecar.stem.split("_")) <= parts and (stated := _stated_units(sidecar)):
-                names = [name for name, unit in UNITS.items() if unit == unit_named(stated)]
+                names = [name for name, unit in UNITS.items() if unit == Unit.named(stated)]
                 return names[0] if names and sidecar != sidecar_path(scan) else None
     return None
 
@@ -84,7 +85,7 @@ def _link(source: Path, output: Path) -> str:
     return Path(os.path.relpath(source, output)).as_posix()
 
 
-def write_derivatives(solution: Solution, saved: Path, output: Path, source: Path) -> list[Path]:
+def write_derivatives(result: Result, saved: Path, output: Path, source: Path) -> list[Path]:
     """Copy the images of the result folder `saved` to their BIDS names, and return what was written.
 
     `source` is the scan's path inside its data set.
@@ -103,11 +104,11 @@ def write_derivatives(solution: Solution, saved: Path, output: Path, source: Pat
         return image
 
     for name, description in _IMAGES.items():
-        record = {"Description": description, "SkullStripped": False, **describe(getattr(solution, name))}
+        record = {"Description": description, "SkullStripped": False, **describe(getattr(result, name))}
         add(name, "pet", record)
     labels = {
-        "lesions": [(row.label, row.name or f"lesion {row.label}") for row in solution.table],
-        "classes": [(label, f"class {label}") for label in range(1, int(solution.classes.data.max()) + 1)],
+        "lesions": [(row.label, row.name or f"lesion {row.label}") for row in result.table],
+        "classes": [(label, f"class {label}") for label in range(1, int(result.classes.data.max()) + 1)],
     }
     for name, names in labels.items():
         table = sidecar_path(add(name, "dseg", {})).with_suffix(".tsv")

@@ -1,7 +1,7 @@
-"""The lesion table, its label map and its totals."""
+"""The lesion table and its label map."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,9 @@ from nibabel.affines import apply_affine
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.estimates import Estimate
 from petjoint.measures.thresholds import threshold_volumes_ml
-from petjoint.measures.totals import totals_of
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,6 @@ def tabulate(scan: Image, findings: Sequence[Finding]) -> list[Lesion]:
     """A row for each finding on a scan in the working layout."""
     labels = label_map(scan, findings)
     return parallel_map(lambda finding: _row(scan, finding, labels), findings)
-
-
-def table_totals(table: Sequence[Lesion]) -> dict[str, float | None]:
-    return {**asdict(totals_of(table)), "total_corrected": float(sum(row.total_corrected for row in table))}
 
 
 def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:

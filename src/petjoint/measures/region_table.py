@@ -9,11 +9,11 @@ from nibabel.affines import apply_affine
 
 from petjoint.kernels.threads import parallel_map
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS, threshold_volumes_ml
-from petjoint.measures.totals import Totals, totals_of
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
 from petjoint.model.patch import box_start
 from petjoint.model.region import Region
+from petjoint.model.totals import Totals, totals_of
 
 _SHARED_COLUMNS = ("volume_ml", "mean", "max", "peak", "sd", "tlg", "unit", "x_mm", "y_mm", "z_mm")
 COLUMNS = ("label", "name", *_SHARED_COLUMNS, *THRESHOLD_COLUMNS.values())

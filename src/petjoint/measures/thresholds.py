@@ -7,8 +7,9 @@ import numpy as np
 from petjoint.kernels.basin import FOREIGN, OWN, joining_levels
 from petjoint.measures.background import local_background
 from petjoint.measures.uptake import Uptake, uptake_in
-from petjoint.model.image import SUV, Box, Image
+from petjoint.model.image import Box, Image
 from petjoint.model.patch import Patch, grow_box
+from petjoint.model.units import Unit
 
 THRESHOLD_COLUMNS = {
     "suv2.5": "volume_suv2_5_ml",
@@ -73,7 +74,7 @@ def _outlines(scan: Image, mask: Patch, labels: np.ndarray | None, uptake: Uptak
     box = grow_box(mask.box, np.round(reach_vox).astype(int), scan.data.shape)
     values, inside = np.array(scan.data[box], np.float32, order="C"), mask.within(box)
     background = local_background(scan, mask)
-    levels = _levels(uptake or uptake_in(scan, mask), background, scan.unit == SUV)
+    levels = _levels(uptake or uptake_in(scan, mask), background, scan.unit == Unit.SUV)
 
     owners = np.zeros(values.shape, np.uint8)
     if labels is not None:

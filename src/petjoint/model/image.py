@@ -11,11 +11,7 @@ import numpy as np
 from nibabel import orientations
 
 from petjoint.model.errors import PetjointError
-
-SUV = "SUVbw"
-SUL = "SUL"
-BQ_PER_ML = "Bq/mL"
-UNKNOWN_UNIT = "unknown"
+from petjoint.model.units import Unit
 
 Box = tuple[slice, slice, slice]
 
@@ -48,7 +44,7 @@ class Image:
     affine
         Takes voxel indices to RAS millimetres.
     unit
-        The unit of `data`, such as "SUVbw" or "Bq/mL".
+        The `Unit` of `data`, or any usual spelling of it, such as "SUV" or "Bq/mL".
     frames
         The timing of a dynamic scan, where it is known.
     acquisition
@@ -62,7 +58,7 @@ class Image:
 
     data: np.ndarray
     affine: np.ndarray
-    unit: str = UNKNOWN_UNIT
+    unit: Unit | str = Unit.UNKNOWN
     frames: FrameTimes | None = None
     acquisition: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -71,6 +67,7 @@ class Image:
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", np.asarray(self.data))
         object.__setattr__(self, "affine", np.asarray(self.affine, dtype=float))
+        object.__setattr__(self, "unit", Unit(self.unit))
         if self.data.ndim not in (3, 4) or self.data.size == 0:
             raise PetjointError(
                 f"The image has shape {self.data.shape}. Give a 3D volume, or a 4D series of volumes."

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from nibabel import orientations
 
-from petjoint.model.image import Box
+from petjoint.model.image import Box, Image
 
 
 def box_between(start: Sequence[int] | np.ndarray, stop: Sequence[int] | np.ndarray) -> Box:
@@ -74,3 +75,13 @@ class Patch:
         if shared := shared_boxes(box, self.box):
             values[shared[0]] = self.values[shared[1]]
         return values
+
+    def moved(self, source: Image, target: Image) -> Patch:
+        """A patch of `source`, in the axis order of `target`, which holds the same voxels."""
+        turn = orientations.ornt_transform(
+            *(orientations.io_orientation(on.affine) for on in (source, target))
+        )
+        start = np.empty(3, int)
+        for side, size, (axis, sign) in zip(self.box, source.data.shape, turn, strict=False):
+            start[int(axis)] = side.start if sign > 0 else size - side.stop
+        return Patch.at(start, orientations.apply_orientation(self.values, turn))

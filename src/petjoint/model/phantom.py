@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from petjoint.model.psf import Psf
-from petjoint.model.solution import Solution
+from petjoint.model.result import Result
 
 Band = tuple[float, float]
 
@@ -109,7 +109,7 @@ class PhantomAnalysis:
     background_rois_mm: tuple[tuple[float, ...], ...]
     lung_residual_percent: float | None
     lung_residual_by_slice: tuple[tuple[float, float], ...]
-    run: Solution
+    run: Result
     warnings: tuple[str, ...]
 
     @property

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from petjoint.model.reading import ReadOptions
 from petjoint.model.settings import Settings
@@ -36,16 +33,14 @@ class RunOptions:
         How many threads to use. By default, one for each CPU.
     """
 
-    fwhm: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    fwhm: str | None = None
     edits: Path | None = None
-    within: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
-    exclude: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    within: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     anatomy: Path | None = None
     frames: str | None = None
     dicom: bool = False
     overwrite: bool = False
     threads: int | None = None
-    reading: Annotated[ReadOptions, Parameter(name="*", group="Reading the scan")] = field(
-        default_factory=ReadOptions
-    )
-    settings: Annotated[Settings, Parameter(name="*", group="Method")] = field(default_factory=Settings)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    settings: Settings = field(default_factory=Settings)

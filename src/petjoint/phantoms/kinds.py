@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petjoint.model.image import BQ_PER_ML, SUV
+from petjoint.model.units import Unit
 from petjoint.phantoms import nema
 from petjoint.phantoms.lesions import Sower
 from petjoint.phantoms.solids import Cylinder, Ellipsoid, Solid
@@ -46,13 +46,13 @@ def nema_phantom(contrast: float, random: np.random.Generator) -> Subject:
     insert = Cylinder((0, 0, 0), nema.LUNG_RADIUS_MM, nema.LENGTH_MM + 10)
     organs = [Part(nema.NemaBody(), background, "background"), Part(insert, 0.0, "lung insert")]
     spheres = _ring_of_spheres(nema.SPHERE_DIAMETERS_MM, nema.RING_RADIUS_MM, contrast * background)
-    return Subject(organs, spheres, BQ_PER_ML)
+    return Subject(organs, spheres, Unit.BQ_PER_ML)
 
 
 def small_spheres(contrast: float, random: np.random.Generator) -> Subject:
     background = 6.2 * _BQ_PER_MICROCURIE
     spheres = _ring_of_spheres((10, 8, 6, 5, 4), 22, contrast * background)
-    return Subject([Part(Cylinder((0, 0, 0), 45, 80), background, "background")], spheres, BQ_PER_ML)
+    return Subject([Part(Cylinder((0, 0, 0), 45, 80), background, "background")], spheres, Unit.BQ_PER_ML)
 
 
 def _lungs_and_liver() -> tuple[Solid, Solid, Solid]:
@@ -85,7 +85,7 @@ def _patient(organs: list[Part], contrast: float, random: np.random.Generator, f
     sower.add("in lung", (6, 12), uptake(_LUNG_SUV), right_lung, avoid=hot)
     sower.add("in lung", (5, 8), uptake(_LUNG_SUV), left_lung, avoid=hot)
     sower.add("small", (5, 7), uptake(_TISSUE_SUV), field, avoid=every)
-    return Subject(organs, sower.lesions, SUV, _PATIENT)
+    return Subject(organs, sower.lesions, Unit.SUV, _PATIENT)
 
 
 def _chest_organs() -> list[Part]:
@@ -142,7 +142,7 @@ def infected_lung(contrast: float, random: np.random.Generator) -> Subject:
             sower.add("focus", (1.3, 3.2), uptake, lungs[index % 2], avoid=avoid)
     chest = Part(Ellipsoid((0, 0, 0), (47, 44, 150), squareness=8), muscle, "soft tissue")
     organs = [chest, *(Part(solid, lung, "lung") for solid in lungs), *hot]
-    return Subject(organs, sower.lesions, SUV, {**_PATIENT, "sul_per_suv": 1.0, "uptake_time_s": 2700.0})
+    return Subject(organs, sower.lesions, Unit.SUV, {**_PATIENT, "sul_per_suv": 1.0, "uptake_time_s": 2700.0})
 
 
 KINDS = {

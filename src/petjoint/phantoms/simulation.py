@@ -11,6 +11,7 @@ from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import box_around
 from petjoint.model.psf import Fwhm, Psf
+from petjoint.model.units import Unit
 from petjoint.phantoms.painting import Canvas, TrueLesion
 from petjoint.phantoms.scanner import Scanner, best_gaussian
 from petjoint.phantoms.subject import Grid, Subject, three
@@ -92,9 +93,9 @@ def acquire(
         scan=scan,
         activity=replace(scan, data=activity),
         noiseless=replace(scan, data=noiseless),
-        lesions=Image(lesions, grid.affine, "label"),
-        flat=Image(flat.view(np.uint8), grid.affine, "label"),
-        organs=Image(organs, grid.affine, "label"),
+        lesions=Image(lesions, grid.affine, Unit.LABEL),
+        flat=Image(flat.view(np.uint8), grid.affine, Unit.LABEL),
+        organs=Image(organs, grid.affine, Unit.LABEL),
         table=table,
         organ_labels=subject.organ_labels,
         psf=psf,

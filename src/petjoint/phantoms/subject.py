@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.affines import from_matvec
 
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import UNKNOWN_UNIT
+from petjoint.model.units import Unit
 from petjoint.phantoms.solids import Solid
 
 Pattern = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -35,7 +35,7 @@ class Subject:
 
     organs: Sequence[Part]
     lesions: Sequence[Part] = ()
-    unit: str = UNKNOWN_UNIT
+    unit: str = Unit.UNKNOWN
     acquisition: Mapping[str, Any] = field(default_factory=dict)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.model.solution import Solution
+from petjoint.model.result import Result
 from petjoint.report.page import render_page
 from petjoint.report.pictures import projection
 from petjoint.report.volumes import Shown
@@ -19,9 +19,9 @@ _THUMBNAIL_PX = 200
 _KNEE_LEVELS, _LEAST_TOP_LEVELS = 3, 8
 
 
-def thumbnail(solution: Solution) -> str:
+def thumbnail(result: Result) -> str:
     """The corrected image's coronal projection with its lesions, as a data URI."""
-    shown = Shown.of(solution)
+    shown = Shown.of(result)
     corrected = shown.images["corrected"]
     # This scale shows both the body and the inside of a hot tumour.
     greys = np.log1p(corrected.data.max(axis=1, keepdims=True).clip(0) / (_KNEE_LEVELS * shown.level))
@@ -30,7 +30,7 @@ def thumbnail(solution: Solution) -> str:
         "coronal",
         top=max(1.15 * greys.max(), math.log1p(_LEAST_TOP_LEVELS / _KNEE_LEVELS)),
         labels=shown.labels,
-        muted=[lesion.label for lesion in solution.excluded],
+        muted=[lesion.label for lesion in result.excluded],
         size_px=_THUMBNAIL_PX,
     ).uri
 

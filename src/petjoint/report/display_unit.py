@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, fields, replace
 
-from petjoint.model.image import BQ_PER_ML, SUL, SUV, UNKNOWN_UNIT
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion
+from petjoint.model.units import Unit
 
 _UPTAKE_COLUMNS = [
     field.name for field in fields(Lesion) if field.name.startswith(("mean", "max", "peak", "tlg", "total"))
@@ -24,12 +24,12 @@ class DisplayUnit:
 
     @classmethod
     def of(cls, unit: str, tissue_level: float) -> "DisplayUnit":
-        if unit in (SUV, SUL):
-            return cls("SUV" if unit == SUV else unit, 1.0, "TLG", "g")
+        if unit in (Unit.SUV, Unit.SUL):
+            return cls("SUV" if unit == Unit.SUV else unit, 1.0, "TLG", "g")
         power = 3 * math.floor((math.log10(tissue_level) + 1.5) / 3)
-        if unit == BQ_PER_ML and power in _PREFIXES:
+        if unit == Unit.BQ_PER_ML and power in _PREFIXES:
             return cls(_PREFIXES[power] + unit, 10.0**power, "Total", _PREFIXES[power] + "Bq")
-        name = "units" if unit == UNKNOWN_UNIT else unit
+        name = "units" if unit == Unit.UNKNOWN else unit
         name = f"10{str(power).translate(_SUPERSCRIPTS)} {name}" if power else name
         return cls(name, 10.0**power, "Total", f"{name} · mL")
 

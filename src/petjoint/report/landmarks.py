@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from petjoint.model.patch import box_between, box_shape, box_start, grow_box
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion
 from petjoint.report.volumes import Shown
 
 _MOST_SAMPLES = 80

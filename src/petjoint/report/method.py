@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.model.solution import Histogram, Solution
+from petjoint.model.result import Histogram, Result
 from petjoint.report.page import number
 
 _ORIGINS = {"given": "given", "phantom": "measured on a phantom", "estimated": "estimated from this scan"}
@@ -22,8 +22,8 @@ _ACQUISITION = {
 }
 
 
-def scan_facts(solution: Solution) -> list[tuple[str, str]]:
-    scan = solution.scan.canonical()
+def scan_facts(result: Result) -> list[tuple[str, str]]:
+    scan = result.scan.canonical()
     sizes = " × ".join(map(number, scan.spacing_mm))
     facts = [
         ("Unit of the files", scan.unit),
@@ -38,8 +38,8 @@ def scan_facts(solution: Solution) -> list[tuple[str, str]]:
     return facts
 
 
-def method_facts(solution: Solution) -> list[tuple[str, str]]:
-    psf, noise = solution.psf, solution.noise
+def method_facts(result: Result) -> list[tuple[str, str]]:
+    psf, noise = result.psf, result.noise
     widths = " × ".join(number(width) for width in psf.fwhm_mm[: 1 if len(set(psf.fwhm_mm)) == 1 else 3])
     facts = [
         ("FWHM", f"{widths} mm, {_ORIGINS.get(psf.origin, psf.origin)} (SD {psf.relative_sd:.0%})"),
@@ -50,8 +50,8 @@ def method_facts(solution: Solution) -> list[tuple[str, str]]:
             ("Noise fit", f"variance = {number(noise.alpha)} · uptake + {number(noise.sigma)}²"),
             ("Correlation", ", ".join(f"{value:.2f}" for value in noise.correlation) + " along x, y, z"),
         ]
-    classes = len(solution.histogram.class_thresholds) + 1
-    return [*facts, ("Classes", f"{classes}, by {_SEGMENTERS[solution.settings.segmenter]}")]
+    classes = len(result.histogram.class_thresholds) + 1
+    return [*facts, ("Classes", f"{classes}, by {_SEGMENTERS[result.settings.segmenter]}")]
 
 
 def histogram_chart(histogram: Histogram, unit_size: float) -> dict[str, Any] | None:

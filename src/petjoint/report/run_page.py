@@ -7,10 +7,9 @@ import numpy as np
 
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.estimates import TOO_SMALL
-from petjoint.measures.lesion_table import table_totals
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
 from petjoint.model.edits import FORMAT_VERSION, IN_EXCLUDED, OUTSIDE, STRUCK_OUT
-from petjoint.model.solution import Lesion, Solution
+from petjoint.model.result import Lesion, Result, table_totals
 from petjoint.report.display_unit import DisplayUnit
 from petjoint.report.landmarks import Landmark, find_landmarks
 from petjoint.report.method import histogram_chart, method_facts, scan_facts
@@ -38,13 +37,13 @@ _UPRIGHT_VIEWS: tuple[View, ...] = ("coronal", "sagittal")
 _LESION_VIEWS: tuple[View, ...] = ("axial", "coronal")
 
 
-def run_page(solution: Solution) -> str:
-    shown = Shown.of(solution)
-    unit = DisplayUnit.of(solution.scan.unit, shown.level)
-    counted = [unit.converted(lesion) for lesion in solution.table]
-    lesions = sorted([*counted, *map(unit.converted, solution.excluded)], key=lambda lesion: lesion.label)
-    landmarks = find_landmarks(shown, lesions, solution.psf.mean_fwhm_mm, unit.size)
-    muted = [lesion.label for lesion in solution.excluded]
+def run_page(result: Result) -> str:
+    shown = Shown.of(result)
+    unit = DisplayUnit.of(result.scan.unit, shown.level)
+    counted = [unit.converted(lesion) for lesion in result.table]
+    lesions = sorted([*counted, *map(unit.converted, result.excluded)], key=lambda lesion: lesion.label)
+    landmarks = find_landmarks(shown, lesions, result.psf.mean_fwhm_mm, unit.size)
+    muted = [lesion.label for lesion in result.excluded]
     highest = np.clip(1.1 * shown.images["corrected"].data.max(), *np.multiply(_WINDOW_LEVELS, shown.level))
     top = float(f"{highest / unit.size:.2g}")
 
@@ -57,7 +56,7 @@ def run_page(solution: Solution) -> str:
     def close_ups(lesion: Lesion) -> tuple[Lesion, float, list[tuple[str, Picture]]]:
         landmark = landmarks[lesion.label]
         black = float(f"{1.15 * max(lesion.max, lesion.mean_corrected):.2g}")
-        field_mm = 1.5 * landmark.extent_mm + 8 * solution.psf.mean_fwhm_mm
+        field_mm = 1.5 * landmark.extent_mm + 8 * result.psf.mean_fwhm_mm
         others = [other for other in landmarks if other != lesion.label]
         drawing: dict[str, Any] = {
             "top": black * unit.size,
@@ -80,32 +79,32 @@ def run_page(solution: Solution) -> str:
     gallery = parallel_map(close_ups, counted[:_PICTURED_LESIONS])
     pictures = [*overviews, *(pair for *_, pairs in gallery for pair in pairs)]
     room = LARGEST_BYTES - _VIEWER_BYTES - _LESION_BYTES * len(lesions)
-    room -= sum(len(picture.uri) for _, picture in pictures) + (UNDERLAY_BYTES if solution.anatomy else 0)
+    room -= sum(len(picture.uri) for _, picture in pictures) + (UNDERLAY_BYTES if result.anatomy else 0)
     volumes = pack_volumes(shown, max(room, _LEAST_VOLUME_BYTES))
     return render_page(
         "run.html",
-        solution=solution,
+        result=result,
         lesions=lesions,
         totals=table_totals(counted),
         unit=unit,
         top=top,
         overviews=overviews,
-        marks=[_marks(picture, solution.table, landmarks) for _, picture in overviews],
+        marks=[_marks(picture, result.table, landmarks) for _, picture in overviews],
         gallery=gallery,
         too_small=TOO_SMALL,
-        scan_facts=scan_facts(solution),
-        method_facts=method_facts(solution),
-        histogram=histogram_chart(solution.histogram, unit.size),
+        scan_facts=scan_facts(result),
+        method_facts=method_facts(result),
+        histogram=histogram_chart(result.histogram, unit.size),
         packed=volumes.pop("packed"),
-        underlay=pack_underlay(solution.anatomy, volumes) if solution.anatomy else None,
+        underlay=pack_underlay(result.anatomy, volumes) if result.anatomy else None,
         data={
             "format_version": FORMAT_VERSION,
             "unit": unit.name,
             "top": top,
-            "fwhm_mm": solution.psf.mean_fwhm_mm,
+            "fwhm_mm": result.psf.mean_fwhm_mm,
             "volumes": {**volumes, "level": shown.level / unit.size},
             "lesions": [_lesion_data(lesion, landmarks[lesion.label]) for lesion in lesions],
-            "edits": [asdict(edit) for edit in solution.edits if edit.applied],
+            "edits": [asdict(edit) for edit in result.edits if edit.applied],
         },
     )
 

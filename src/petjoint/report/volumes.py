@@ -17,7 +17,7 @@ from nibabel.affines import from_matvec
 from petjoint.kernels.threads import parallel_map
 from petjoint.model.image import Box, Image
 from petjoint.model.patch import box_around, box_between, box_shape, box_start, grow_box
-from petjoint.model.solution import Solution
+from petjoint.model.result import Result
 from petjoint.restoration.body import find_body
 
 _MOST_VOXELS = 4_500_000
@@ -36,9 +36,9 @@ class Shown:
     level: float
 
     @classmethod
-    def of(cls, solution: Solution) -> "Shown":
-        scan = solution.scan.canonical()
-        labels = [image.canonical().data for image in (solution.lesions, solution.excluded_lesions)]
+    def of(cls, result: Result) -> "Shown":
+        scan = result.scan.canonical()
+        labels = [image.canonical().data for image in (result.lesions, result.excluded_lesions)]
         stride = math.ceil(np.cbrt(scan.data.size / _SURVEYED_VOXELS))
         coarse = scan.data[::stride, ::stride, ::stride]
         body = find_body(np.ascontiguousarray(coarse) if coarse.max() > 0 else scan.data)
@@ -48,7 +48,7 @@ class Shown:
         for box in (box_around(each) for each in labels if each.any()):
             corners += [box_start(box), box_start(box) + box_shape(box)]
         box = grow_box(box_between(np.min(corners, 0), np.max(corners, 0)), _MARGIN_VOX, scan.data.shape)
-        images = {"original": scan, "denoised": solution.denoised, "corrected": solution.corrected}
+        images = {"original": scan, "denoised": result.denoised, "corrected": result.corrected}
         return cls(
             {name: _cropped(image.canonical(), box) for name, image in images.items()},
             np.maximum(labels[0][box], labels[1][box]),

@@ -10,7 +10,6 @@ from nibabel.affines import apply_affine
 
 from petjoint.measures.background import local_background
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
-from petjoint.measures.totals import totals_of
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.comparison import (
     WITH_INTERVALS,
@@ -23,6 +22,7 @@ from petjoint.model.comparison import (
     TimePointLesion,
 )
 from petjoint.model.patch import Patch
+from petjoint.model.totals import totals_of
 from petjoint.response.matching import Group, match_lesions, sites_in
 
 MEASURES = ("peak", "max", "mean", "tlg", *WITH_INTERVALS, *THRESHOLD_COLUMNS.values())

@@ -15,7 +15,8 @@ from petjoint.model.comparison import (
     Response,
     TimePoint,
 )
-from petjoint.model.image import SUL, SUV, Image
+from petjoint.model.image import Image
+from petjoint.model.units import Unit
 from petjoint.response.reference import measure_reference
 
 TITLES = ("baseline", "follow-up")
@@ -29,7 +30,7 @@ _PLAUSIBLE_SUL = {"liver": (1.0, 4.0), "aorta": (0.6, 3.0)}
 
 
 def _sul_per_unit(scan: Image) -> float | None:
-    return {SUL: 1.0, SUV: scan.acquisition.get("sul_per_suv")}.get(scan.unit)
+    return {Unit.SUL: 1.0, Unit.SUV: scan.acquisition.get("sul_per_suv")}.get(Unit(scan.unit))
 
 
 def _run_checks(runs: tuple[TimePoint, TimePoint], alignment: Alignment) -> tuple[Check, ...]:

@@ -13,8 +13,8 @@ from petjoint.io.results.stored import is_result_folder, read_run, run_of
 from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.model.comparison import Alignment, Findings, Pair, Point, ReferenceOrgan, TimePoint
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import SUL, SUV, UNKNOWN_UNIT
-from petjoint.model.solution import Solution
+from petjoint.model.result import Result
+from petjoint.model.units import Unit
 from petjoint.model.wording import applicable
 from petjoint.response.alignment import align
 from petjoint.response.changes import lesion_changes, total_changes
@@ -47,8 +47,8 @@ def check_output(folder: Path, *, overwrite: bool = False) -> None:
 
 
 def compare(
-    baseline: Solution | str | Path,
-    followup: Solution | str | Path,
+    baseline: Result | str | Path,
+    followup: Result | str | Path,
     *,
     liver_mm: Position | None = None,
     aorta_mm: Position | None = None,
@@ -108,12 +108,12 @@ def compare(
     )
 
 
-def _load(source: Solution | str | Path) -> TimePoint:
-    if not isinstance(source, Solution | str | Path):
+def _load(source: Result | str | Path) -> TimePoint:
+    if not isinstance(source, Result | str | Path):
         raise PetjointError(
             f"Cannot compare a {type(source).__name__}. Give results of run, or their folders."
         )
-    return run_of(source) if isinstance(source, Solution) else read_run(Path(source))
+    return run_of(source) if isinstance(source, Result) else read_run(Path(source))
 
 
 def _point(position_mm: Position) -> Point:
@@ -143,8 +143,8 @@ def _warnings(runs: tuple[TimePoint, TimePoint], alignment: Alignment) -> tuple[
         f"The scans align poorly (correlation {alignment.correlation:.2f}), so the matches and their changes "
         "may be wrong. Check each one.": not alignment.holds,
         f"The scans are in {unit}, not SUV, so changes in uptake include any change in dose or timing.": unit
-        not in (SUV, SUL, UNKNOWN_UNIT),
+        not in (Unit.SUV, Unit.SUL, Unit.UNKNOWN),
         "The scans state no unit, so changes in uptake may include a change in dose or timing. If they are "
-        "in SUV, run both again with --stored-units suv.": unit == UNKNOWN_UNIT,
+        "in SUV, run both again with --stored-units suv.": unit == Unit.UNKNOWN,
     }
     return applicable(warnings)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from petjoint.calibration.analysis import lesion_at
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.patch import Patch, box_around
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion, Result
 from petjoint.phantoms.nema import SPHERE_DIAMETERS_MM
 from petjoint.phantoms.painting import TrueLesion
-from petjoint.workflow.result import Result
 from petjoint.workflow.run import run
 from petjoint.workflow.simulate import SimulatedScan, simulate
 

@@ -12,9 +12,8 @@ from petjoint.correction.frames import FrameCorrector
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
-from petjoint.model.solution import CurvePoint, Solution
+from petjoint.model.result import CurvePoint, Result
 from petjoint.workflow.denoise import denoise
-from petjoint.workflow.result import Result
 
 log = logging.getLogger(__name__)
 
@@ -45,22 +44,22 @@ def sum_frames(scan: Image, frames: Frames | None = None) -> Image:
     return replace(scan, data=total, frames=None, acquisition=facts, notes=notes)
 
 
-def correct_frames(scan: Image, solution: Result) -> Result:
+def correct_frames(scan: Image, result: Result) -> Result:
     """Denoise and correct each frame of a dynamic scan, with the lesions that `run` found on its sum."""
     count = scan.data.shape[3]
-    labels = [lesion.label for lesion in solution.table]
-    in_lesions = np.nonzero(solution.lesions.data)
+    labels = [lesion.label for lesion in result.table]
+    in_lesions = np.nonzero(result.lesions.data)
     means, corrected_means = np.empty((2, count, len(labels)))
     corrected = np.empty(scan.data.shape, np.float32, order="F")
     denoised = denoise(scan)
-    summed = solution.corrected.canonical()
-    sigma_vox = solution.psf.sigma_vox(summed.spacing_mm)
+    summed = result.corrected.canonical()
+    sigma_vox = result.psf.sigma_vox(summed.spacing_mm)
     corrector = FrameCorrector(
-        (*solution.fractions, *_excluded(solution)),
-        [lesion.mean_corrected for lesion in solution.table],
-        solution.scan.canonical().data,
+        (*(patch.moved(scan, summed) for patch in result.fractions), *_excluded(result)),
+        [lesion.mean_corrected for lesion in result.table],
+        result.scan.canonical().data,
         summed.data,
-        solution.classes.canonical().data,
+        result.classes.canonical().data,
         sigma_vox,
     )
     for frame in range(count):
@@ -73,7 +72,7 @@ def correct_frames(scan: Image, solution: Result) -> Result:
         corrected_means[frame] = region_means[: len(labels)]
         corrected[..., frame] = scan.from_canonical(volume)
         if labels:
-            means[frame] = ndimage.mean(measured[in_lesions], solution.lesions.data[in_lesions], labels)
+            means[frame] = ndimage.mean(measured[in_lesions], result.lesions.data[in_lesions], labels)
     curves = tuple(
         CurvePoint(
             label=lesion.label,
@@ -83,22 +82,22 @@ def correct_frames(scan: Image, solution: Result) -> Result:
             mean_corrected=float(corrected_means[frame, row]),
             unit=scan.unit,
         )
-        for row, lesion in enumerate(solution.table)
+        for row, lesion in enumerate(result.table)
         for frame in range(count)
     )
     return replace(
-        solution,
+        result,
         denoised=denoised,
         corrected=replace(denoised, data=corrected),
         curves=curves,
-        of_sum=solution,
-        warnings=tuple(dict.fromkeys(solution.warnings + denoised.notes)),
+        of_sum=result,
+        warnings=tuple(dict.fromkeys(result.warnings + denoised.notes)),
     )
 
 
-def _excluded(solution: Solution) -> list[Patch]:
+def _excluded(result: Result) -> list[Patch]:
     """A bladder that was left out of the table still spills into its neighbours."""
-    labels = solution.excluded_lesions.canonical().data
+    labels = result.excluded_lesions.canonical().data
     boxes = enumerate(ndimage.find_objects(labels), 1)
     return [Patch(box, (labels[box] == label).astype(np.float32)) for label, box in boxes if box]
 

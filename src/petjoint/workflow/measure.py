@@ -10,9 +10,9 @@ from petjoint.io.results.folders import output_file
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
 from petjoint.measures.region_table import COLUMNS, FRAME_COLUMNS, RegionRow, region_rows, region_totals
-from petjoint.measures.totals import Totals
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
+from petjoint.model.totals import Totals
 from petjoint.workflow.prepare import checked, working_copy
 from petjoint.workflow.regions import RegionSource, chosen_regions, without_missing_voxels
 

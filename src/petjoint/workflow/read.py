@@ -13,8 +13,9 @@ from petjoint.io.images.formats import read_described_file, read_image_file
 from petjoint.io.suv.conversion import UNITS, Inputs, convert_unit
 from petjoint.io.suv.sidecar import UNIT_DOUBTS
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import SUV, Image
+from petjoint.model.image import Image
 from petjoint.model.reading import ReadOptions
+from petjoint.model.units import Unit
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ def _read_file(path: Path, options: ReadOptions) -> Image:
         value is not None for value in (options.weight_kg, options.dose_mbq, options.uptake_time_min)
     )
     stored_unit = UNITS.get(options.stored_units or "", scan.unit)
-    unit = UNITS.get(options.units or "", SUV if means_suv and stored_unit != UNITS["sul"] else None)
+    unit = UNITS.get(options.units or "", Unit.SUV if means_suv and stored_unit != UNITS["sul"] else None)
     done = convert_unit(stored_unit, stated, wanted, unit, insist=bool(options.units))
     with np.errstate(over="ignore"):
         data = scan.data.astype(np.float32, copy=False)

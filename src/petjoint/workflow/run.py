@@ -15,14 +15,14 @@ from petjoint.model.edits import Edits
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.psf import Fwhm, Psf
+from petjoint.model.result import Histogram, NoiseModel, Result
 from petjoint.model.settings import Settings
-from petjoint.model.solution import Histogram, NoiseModel
+from petjoint.model.units import Unit
 from petjoint.restoration.body import sample
 from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise
 from petjoint.restoration.scene import Scene
 from petjoint.workflow.dynamic import Frames, correct_frames, sum_frames
 from petjoint.workflow.prepare import checked, working_copy
-from petjoint.workflow.result import Result
 from petjoint.workflow.review import Review
 from petjoint.workflow.review_inputs import RegionFile, check_anatomy, gather_review
 
@@ -116,12 +116,12 @@ def _solve(
         scan=on_input_grid(working.data),
         denoised=on_input_grid(scene.restore(solved.denoised, air)),
         corrected=on_input_grid(scene.restore(solved.corrected, air)),
-        classes=on_input_grid(scene.restore_classes(solved.classes.labels), "label"),
-        lesions=on_input_grid(label_map(working, counted), "label"),
+        classes=on_input_grid(scene.restore_classes(solved.classes.labels), Unit.LABEL),
+        lesions=on_input_grid(label_map(working, counted), Unit.LABEL),
         table=tuple(row for row in rows if not row.excluded),
-        fractions=tuple(finding.estimate.fractions for finding in counted),
+        fractions=tuple(finding.estimate.fractions.moved(working, scan) for finding in counted),
         excluded=tuple(row for row in rows if row.excluded),
-        excluded_lesions=on_input_grid(label_map(working, excluded), "label"),
+        excluded_lesions=on_input_grid(label_map(working, excluded), Unit.LABEL),
         edits=verdict.edits,
         reviewed=verdict.reviewed,
         anatomy=None,

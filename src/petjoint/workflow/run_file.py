@@ -12,10 +12,11 @@ from petjoint.io.results.edits import read_edits
 from petjoint.io.results.folders import check_folder, check_inputs_stay, output_folder
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
+from petjoint.model.result import Result
 from petjoint.model.run_options import RunOptions
 from petjoint.workflow.read import read_anatomy, read_pet
-from petjoint.workflow.result import Result, write_files
 from petjoint.workflow.run import run
+from petjoint.workflow.save import write_files
 
 
 def run_file(path: Path, folder: Path, options: RunOptions, *, among: Sequence[Path] = ()) -> Result:

@@ -9,10 +9,11 @@ from petjoint.io.regions.files import regions_of
 from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.measures.thresholds import NEEDS_SUV, THRESHOLD_COLUMNS, threshold_mask
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import SUV, Image
+from petjoint.model.image import Image
 from petjoint.model.psf import Fwhm
 from petjoint.model.region import Region
 from petjoint.model.segment_methods import SegmentMethod
+from petjoint.model.units import Unit
 from petjoint.model.wording import applicable
 from petjoint.restoration.classes import SEGMENTERS, find_classes
 from petjoint.restoration.denoised_classes import denoise_by_classes
@@ -53,7 +54,7 @@ def segment(
         )
     if regions is not None and method not in THRESHOLD_COLUMNS:
         raise PetjointError(f"Method {method} takes no regions. Leave them out, or choose a threshold.")
-    if method in NEEDS_SUV and checked(scan).unit != SUV:
+    if method in NEEDS_SUV and checked(scan).unit != Unit.SUV:
         raise PetjointError(
             f"Method {method} needs SUV, and the scan's unit is {scan.unit}. Use 41max or a50p, or read it "
             "with --units suv, or with --stored-units suv if it is in SUV already."

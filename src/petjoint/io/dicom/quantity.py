@@ -8,26 +8,18 @@ import numpy as np
 from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import Plane, tag_name
 from petjoint.io.dicom.stack import mapped_unit, value_map
-from petjoint.io.suv.conversion import (
-    SUV_IDEAL_WEIGHT,
-    SUV_SURFACE,
-    UNITS,
-    Inputs,
-    NoSuv,
-    convert_unit,
-    unit_named,
-)
+from petjoint.io.suv.conversion import UNITS, Inputs, NoSuv, convert_unit
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import BQ_PER_ML, SUL, SUV, UNKNOWN_UNIT
 from petjoint.model.reading import LIMITS, ReadOptions
+from petjoint.model.units import Unit
 
 LEAN_MASS_OF_SUV_TYPE = {"LBM": "james", "LBMJAMES128": "james128", "LBMJANMA": "janma"}
 _UNIT_OF_SUV_TYPE = {
-    "": SUV,
-    "BW": SUV,
-    "IBW": SUV_IDEAL_WEIGHT,
-    "BSA": SUV_SURFACE,
-    **dict.fromkeys(LEAN_MASS_OF_SUV_TYPE, SUL),
+    "": Unit.SUV,
+    "BW": Unit.SUV,
+    "IBW": Unit.SUV_IDEAL_WEIGHT,
+    "BSA": Unit.SUV_SURFACE,
+    **dict.fromkeys(LEAN_MASS_OF_SUV_TYPE, Unit.SUL),
 }
 _SUV_TYPE_OF_CODE = {
     "bw": "BW",
@@ -81,7 +73,7 @@ def quantity_of(planes: list[Plane], starts_s: np.ndarray | None, options: ReadO
         [(UNITS[options.stored_units], np.ones(len(planes)))] if options.stored_units else _readings(planes)
     )
 
-    default_unit: str | None = SUV
+    default_unit: str | None = Unit.SUV
     notes: tuple[str, ...] = ()
     corrections = first.text("CorrectedImage").upper()
     if not is_attenuation_corrected(first):
@@ -95,9 +87,9 @@ def quantity_of(planes: list[Plane], starts_s: np.ndarray | None, options: ReadO
     )
     done = convert_unit(stored_unit, stated, wanted, unit, insist=bool(options.units))
     facts = done.acquisition
-    if stored_unit == BQ_PER_ML and done.unit != BQ_PER_ML and lags_s.any():
+    if stored_unit == Unit.BQ_PER_ML and done.unit != Unit.BQ_PER_ML and lags_s.any():
         scales = scales * np.exp2(lags_s / facts["half_life_s"])
-    elif stored_unit == BQ_PER_ML and lags_s.max() > timing.SAME_TIME_S:
+    elif stored_unit == Unit.BQ_PER_ML and lags_s.max() > timing.SAME_TIME_S:
         facts = {name: value for name, value in facts.items() if name not in ("decay_time_s", "suv_per_bqml")}
         facts["decay_corrected"] = False
         notes += ("The slices are not corrected for decay to one time, and in Bq/mL they stay so.",)
@@ -121,7 +113,7 @@ def _is_of_small_animal(plane: Plane) -> bool:
 def _stored_as(plane: Plane) -> tuple[str, str]:
     """The Units and SUVType of a classic slice, or what they would be for an enhanced one."""
     if not (mapping := value_map(plane)):
-        is_bqml = unit_named(plane.text("RescaleType")) == BQ_PER_ML
+        is_bqml = Unit.named(plane.text("RescaleType")) == Unit.BQ_PER_ML
         return plane.text("Units").upper() or ("BQML" if is_bqml else ""), plane.text("SUVType").upper()
     code = mapped_unit(mapping).lower()
     if suv_type := _SUV_TYPE_OF_CODE.get(code.partition("{suv")[2].partition("}")[0]):
@@ -136,11 +128,16 @@ def _readings(planes: list[Plane]) -> list[tuple[str, np.ndarray]]:
         raise PetjointError(f"The slices differ in {tag_name('Units')}: {listed}. Export the series again.")
     (units, suv_type), ones = kinds.pop(), np.ones(len(planes))
     if units == "CNTS":
-        philips = ((BQ_PER_ML, _philips_factors(planes, 0x09)), (SUV, _philips_factors(planes, 0x00)))
+        philips = (
+            (Unit.BQ_PER_ML, _philips_factors(planes, 0x09)),
+            (Unit.SUV, _philips_factors(planes, 0x00)),
+        )
         return [(unit, factors) for unit, factors in philips if factors is not None] or [("counts", ones)]
     if units in ("GML", "CM2ML"):
-        return [(SUV_SURFACE if units == "CM2ML" else _UNIT_OF_SUV_TYPE.get(suv_type, UNKNOWN_UNIT), ones)]
-    return [(units if units in OTHER_UNITS else unit_named(units), ones)]
+        return [
+            (Unit.SUV_SURFACE if units == "CM2ML" else _UNIT_OF_SUV_TYPE.get(suv_type, Unit.UNKNOWN), ones)
+        ]
+    return [(units if units in OTHER_UNITS else Unit.named(units), ones)]
 
 
 def _philips_factors(planes: list[Plane], element: int) -> np.ndarray | None:

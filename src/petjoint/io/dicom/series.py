@@ -11,8 +11,9 @@ from petjoint.io.dicom.search import find_anatomy, find_pet
 from petjoint.io.dicom.stack import Stack, stack_of
 from petjoint.io.guards import parsing
 from petjoint.io.images.raw import as_volumes
-from petjoint.model.image import UNKNOWN_UNIT, DicomSource, FrameTimes, Image
+from petjoint.model.image import DicomSource, FrameTimes, Image
 from petjoint.model.reading import ReadOptions
+from petjoint.model.units import Unit
 
 
 def read_pet_series(path: Path, options: ReadOptions, among: Sequence[Path] = ()) -> Image:
@@ -56,5 +57,5 @@ def read_anatomy_series(path: Path, scan: DicomSource | None) -> Image:
     with parsing(path):
         series, notes = find_anatomy(path, scan)
         stack = stack_of(series.files)
-        unit = "HU" if series.text("Modality") == "CT" else UNKNOWN_UNIT
+        unit = Unit.HU if series.text("Modality") == "CT" else Unit.UNKNOWN
         return Image(as_volumes(stack.load()), stack.affine, unit, notes=notes)

@@ -12,8 +12,9 @@ from petjoint.io.dicom.planes import Plane
 from petjoint.io.dicom.search import MAKER
 from petjoint.io.export.pet_series import dicom_units
 from petjoint.io.export.study import Study, identity_of
-from petjoint.model.image import BQ_PER_ML, SUL, SUV, Image
-from petjoint.model.solution import Lesion
+from petjoint.model.image import Image
+from petjoint.model.result import Lesion
+from petjoint.model.units import Unit
 
 # A fixed name for the program as an observer.
 _DEVICE_UID = "2.25.171903258446121730944902618517362049871"
@@ -82,11 +83,11 @@ def _evidence(plane: Plane, study: Study) -> Dataset:
 
 def _concepts(scan: Image) -> tuple[Code, Code, Code, Code]:
     """The name and unit of uptake, and those of uptake times volume."""
-    if scan.unit in (SUV, SUL):
+    if scan.unit in (Unit.SUV, Unit.SUL):
         value, meaning, unit = _SUV_CODES[dicom_units(scan)[1]]
         return Code(value, "DCM", meaning), Code(unit, "UCUM", unit), codes.DCM.TotalLesionGlycolysis, _GRAM
     uptake = Code("UPTAKE", _OWN_SCHEME, "Uptake")
-    if scan.unit == BQ_PER_ML:
+    if scan.unit == Unit.BQ_PER_ML:
         return uptake, Code("Bq/ml", "UCUM", "Becquerels/milliliter"), _TOTAL, Code("Bq", "UCUM", "Becquerel")
     unit = f"{{{scan.unit}}}"
     return uptake, Code(unit, "UCUM", scan.unit), _TOTAL, Code(f"ml{unit}", "UCUM", f"{scan.unit} ml")

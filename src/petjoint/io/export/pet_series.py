@@ -13,15 +13,16 @@ from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import moment_at, seconds_at
 from petjoint.io.dicom.quantity import LEAN_MASS_OF_SUV_TYPE, OTHER_UNITS
 from petjoint.io.export.study import Study, decimal, decimals, item, new_uid, reference_to, save
-from petjoint.io.suv.conversion import DEFAULT_LEAN_MASS, SUV_IDEAL_WEIGHT, SUV_SURFACE, NoSuv
-from petjoint.model.image import BQ_PER_ML, SUL, SUV, Image
+from petjoint.io.suv.conversion import DEFAULT_LEAN_MASS, NoSuv
+from petjoint.model.image import Image
+from petjoint.model.units import Unit
 
 _LARGEST_STORED = 32767
 _UNITS = {
-    SUV: ("GML", "BW"),
-    SUV_IDEAL_WEIGHT: ("GML", "IBW"),
-    SUV_SURFACE: ("CM2ML", "BSA"),
-    BQ_PER_ML: ("BQML", ""),
+    Unit.SUV: ("GML", "BW"),
+    Unit.SUV_IDEAL_WEIGHT: ("GML", "IBW"),
+    Unit.SUV_SURFACE: ("CM2ML", "BSA"),
+    Unit.BQ_PER_ML: ("BQML", ""),
     "counts": ("CNTS", ""),
     **{unit: (unit, "") for unit in OTHER_UNITS},
 }
@@ -31,7 +32,7 @@ _ENHANCED_CORRECTIONS = {"DecayCorrected": "DECY", "AttenuationCorrected": "ATTN
 
 def dicom_units(image: Image) -> tuple[str, str]:
     """Units and SUVType."""
-    if image.unit != SUL:
+    if image.unit != Unit.SUL:
         return _UNITS.get(image.unit, ("NONE", ""))
     formula = image.acquisition.get("lean_mass", DEFAULT_LEAN_MASS)
     return "GML", next(name for name, meant in LEAN_MASS_OF_SUV_TYPE.items() if meant == formula)
@@ -126,7 +127,7 @@ def _set_times(dataset: Dataset, image: Image, study: Study) -> tuple[np.ndarray
         durations_s = np.zeros(len(planes))
     reference_s = float((starts_s if references_s is None else references_s).min())
     was_uncorrected = study.first.text("DecayCorrection") == "NONE"
-    if not facts.get("decay_corrected", True) or (was_uncorrected and image.unit == BQ_PER_ML):
+    if not facts.get("decay_corrected", True) or (was_uncorrected and image.unit == Unit.BQ_PER_ML):
         correction = "NONE"
     elif correction == "NONE" and ("decay_time_s" in facts or "DECY" in dataset.CorrectedImage):
         correction = "START"

@@ -9,7 +9,7 @@ from pydicom.sr.codedict import codes
 
 from petjoint.io.dicom.search import MAKER
 from petjoint.io.export.study import Study, lesion_name, new_uid
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion
 
 
 def segmentation(labels: np.ndarray, lesions: Sequence[Lesion], study: Study) -> highdicom.seg.Segmentation:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from petjoint.io.dicom.search import MAKER
 from petjoint.io.export.outlines import outlines
 from petjoint.io.export.study import Study, item, lesion_name, reference_to, save
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # retired, and still what planning systems look for
 

@@ -17,7 +17,7 @@ from petjoint.io.guards import parsing
 from petjoint.io.images.raw import LPS_TO_RAS
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.solution import Lesion
+from petjoint.model.result import Lesion
 
 _UTF8 = "ISO_IR 192"
 _IDENTITY = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")

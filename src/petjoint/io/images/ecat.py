@@ -7,9 +7,9 @@ from nibabel import ecat
 
 from petjoint.io.guards import check_size, cut_short
 from petjoint.io.images.raw import GANTRY_SIGNS, as_volumes, centred_affine
-from petjoint.io.suv.conversion import unit_named
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
+from petjoint.model.units import Unit
 
 MAGIC = b"MATRIX7"
 _BLOCK_BYTES = 512
@@ -57,7 +57,7 @@ def read_ecat(path: Path) -> Image:
     return Image(
         as_volumes(data),
         affine,
-        unit_named(header["data_units"].item().split(b"\0")[0].decode("latin-1") if calibration else ""),
+        Unit.named(header["data_units"].item().split(b"\0")[0].decode("latin-1") if calibration else ""),
         FrameTimes(starts_s, durations_s) if len(frames) > 1 and min(durations_s) > 0 else None,
         {name: value for name, value in facts.items() if value is not None},
         (_ORIENTATION,),

@@ -9,9 +9,10 @@ import numpy as np
 from petjoint.io.guards import check_size
 from petjoint.io.images.nifti import NO_POSITION
 from petjoint.io.images.raw import GANTRY_SIGNS, MM_PER_LENGTH_UNIT, as_volumes, centred_affine, read_voxels
-from petjoint.io.suv.conversion import half_life_of, unit_named
+from petjoint.io.suv.conversion import half_life_of
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
+from petjoint.model.units import Unit
 
 _HEADER_BYTES = 1 << 20
 _QUANTIFICATION = "quantification units"
@@ -80,7 +81,7 @@ def read_interfile(path: Path) -> Image:
     return Image(
         as_volumes(data),
         affine,
-        unit_named(header.text(_QUANTIFICATION)),
+        Unit.named(header.text(_QUANTIFICATION)),
         _frame_times(header, data.shape[3]),
         {"half_life_s": half_life_s} if half_life_s else {},
         () if position else (NO_POSITION,),

@@ -15,7 +15,8 @@ from petjoint.model.comparison import NEEDED_MEASURES, TimePoint, TimePointLesio
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.psf import Psf
-from petjoint.model.solution import Solution
+from petjoint.model.result import Result
+from petjoint.model.units import Unit
 
 _FILES = ("run.json", "lesions.csv", "scan.nii.gz", "lesions.nii.gz")
 _MEASURES = (*NEEDED_MEASURES, *THRESHOLD_COLUMNS.values())
@@ -33,7 +34,11 @@ def read_run(folder: Path) -> TimePoint:
         raise PetjointError(f"{folder} has no {missing[0]}. Give a folder that petjoint run wrote.")
     with parsing(folder / "run.json"):
         record = _checked(json.loads((folder / "run.json").read_bytes()), folder)
-        unit, acquisition, psf = str(record["unit"]), dict(record["acquisition"]), Psf.of(record["fwhm_mm"])
+        unit, acquisition, psf = (
+            Unit.named(str(record["unit"])),
+            dict(record["acquisition"]),
+            Psf.of(record["fwhm_mm"]),
+        )
         for fact in filter(acquisition.get, ("sul_per_suv", "uptake_time_s", "height_cm")):
             acquisition[fact] = float(acquisition[fact])
     rows = read_rows(folder / "lesions.csv", ("label", *NEEDED_MEASURES))
@@ -47,7 +52,7 @@ def read_run(folder: Path) -> TimePoint:
     return _run(scan, labels, lesions, psf, record.get("reviewed") is True)
 
 
-def run_of(solution: Solution) -> TimePoint:
+def run_of(result: Result) -> TimePoint:
     """The same, from a result in memory."""
     lesions = [
         TimePointLesion(
@@ -55,9 +60,9 @@ def run_of(solution: Solution) -> TimePoint:
             row.name,
             {name: value for name in _MEASURES if (value := getattr(row, name)) is not None},
         )
-        for row in solution.table
+        for row in result.table
     ]
-    return _run(solution.scan, solution.lesions, lesions, solution.psf, solution.reviewed)
+    return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed)
 
 
 def _checked(record: Any, folder: Path) -> dict[str, Any]:

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import BQ_PER_ML, SUL, SUV, UNKNOWN_UNIT
 from petjoint.model.reading import LIMITS, ReadOptions
+from petjoint.model.units import Unit
 
-SUV_IDEAL_WEIGHT, SUV_SURFACE = "SUVibw", "SUVbsa"
-UNITS = {"suv": SUV, "sul": SUL, "bqml": BQ_PER_ML}
+UNITS = {"suv": Unit.SUV, "sul": Unit.SUL, "bqml": Unit.BQ_PER_ML}
 HALF_LIVES_S = {
     "F18": 6586.2,
     "C11": 1223.0,
@@ -33,15 +32,16 @@ NO_SUV = "Cannot compute SUV"
 LATEST_INJECTION_S = 3600
 # The "decay_reference" of an image that is corrected to the injection, whenever that was.
 TO_INJECTION = "injection"
-_NORMALISED = (SUV, SUL, SUV_IDEAL_WEIGHT, SUV_SURFACE)
+_NORMALISED = (Unit.SUV, Unit.SUL, Unit.SUV_IDEAL_WEIGHT, Unit.SUV_SURFACE)
 # A dynamic scan may start this long before the injection.
 _LEAD_S = 120
-_BQ_PER_ML_IN = {BQ_PER_ML: 1.0, "kBq/mL": 1e3, "MBq/mL": 1e6, "nCi/mL": 37.0, "uCi/mL": 37e3, "mCi/mL": 37e6}
-_SPELLINGS = {
-    **{unit.lower().replace("/", ""): unit for unit in (*_BQ_PER_ML_IN, SUV_IDEAL_WEIGHT, SUV_SURFACE)},
-    **dict.fromkeys(("suv", "suvbw", "gml", "gmlsuvbw", "suvbwgml"), SUV),
-    **dict.fromkeys(("sul", "suvlbm"), SUL),
-    **dict.fromkeys(("cnts", "counts"), "counts"),
+_BQ_PER_ML_IN: dict[str, float] = {
+    Unit.BQ_PER_ML: 1.0,
+    Unit.KBQ_PER_ML: 1e3,
+    Unit.MBQ_PER_ML: 1e6,
+    Unit.NCI_PER_ML: 37.0,
+    Unit.UCI_PER_ML: 37e3,
+    Unit.MCI_PER_ML: 37e6,
 }
 _NEEDS = {
     "weight_kg": ("the body weight", "--weight-kg"),
@@ -63,11 +63,6 @@ _FAR_SHARE, _FITS_SHARE = 1 / 3, 0.15
 
 class NoSuv(PetjointError):
     """The unit asked for cannot be had. Work in the scan's own unit can go on."""
-
-
-def unit_named(text: str) -> str:
-    spelling = re.sub(r"[^a-z0-9]", "", text.lower().replace("µ", "u"))
-    return _SPELLINGS.get(re.sub("(cc|cm3)$", "ml", spelling), UNKNOWN_UNIT)
 
 
 def half_life_of(nuclide: str | None) -> float | None:
@@ -145,7 +140,7 @@ class Inputs:
 
     def suv_per(self, unit: str) -> float:
         """The SUV by body weight of a voxel that holds 1 of that unit."""
-        if unit == SUV:
+        if unit == Unit.SUV:
             return 1.0
         if unit in _BQ_PER_ML_IN:
             self.require("weight_kg", "dose_mbq", *self._decay_needs())
@@ -153,11 +148,11 @@ class Inputs:
         if unit not in _NORMALISED:
             found = self.gaps.get("unit", f"the file's unit is {unit}")
             raise NoSuv(f"{found}. If the values are SUV, SUL or Bq/mL, say so with --stored-units")
-        self.require("weight_kg", "height_cm", *([] if unit == SUV_SURFACE else ["sex"]))
+        self.require("weight_kg", "height_cm", *([] if unit == Unit.SUV_SURFACE else ["sex"]))
         weight_kg, height_cm = self.need("weight_kg"), self.need("height_cm")
-        if unit == SUV_SURFACE:
+        if unit == Unit.SUV_SURFACE:
             return weight_kg / (10 * 0.007184 * height_cm**0.725 * weight_kg**0.425)  # Du Bois
-        formula = self.facts.get("lean_mass", DEFAULT_LEAN_MASS) if unit == SUL else "ideal"
+        formula = self.facts.get("lean_mass", DEFAULT_LEAN_MASS) if unit == Unit.SUL else "ideal"
         if (mass_kg := body_mass_kg(formula, weight_kg, height_cm, self.need("sex"))) <= 0:
             raise NoSuv(f"the {formula} formula fails at {weight_kg:g} kg and {height_cm:g} cm. Check both")
         return weight_kg / mass_kg
@@ -184,9 +179,9 @@ class Inputs:
         """For `Image.acquisition`."""
         facts = self.sound()
         with suppress(NoSuv):
-            facts["suv_per_bqml"] = self.suv_per(BQ_PER_ML)
+            facts["suv_per_bqml"] = self.suv_per(Unit.BQ_PER_ML)
         with suppress(NoSuv):
-            facts["sul_per_suv"] = 1 / self.suv_per(SUL)
+            facts["sul_per_suv"] = 1 / self.suv_per(Unit.SUL)
             facts.setdefault("lean_mass", DEFAULT_LEAN_MASS)
         return facts
 
@@ -215,13 +210,13 @@ def convert_unit(
     try:
         factor = _factor(stored_unit, stated, unit, wanted)
     except NoSuv as reason:
-        message = f"{NO_SUV if unit == SUV else f'Cannot compute {unit}'}: {reason}."
+        message = f"{NO_SUV if unit == Unit.SUV else f'Cannot compute {unit}'}: {reason}."
         if insist:
             raise NoSuv(message) from None
-        kept = "as they are" if stored_unit == UNKNOWN_UNIT else f"in {stored_unit}"
+        kept = "as they are" if stored_unit == Unit.UNKNOWN else f"in {stored_unit}"
         facts = (wanted if stored_unit in _BQ_PER_ML_IN else stated).record()
         return Conversion(stored_unit, 1.0, facts, (*doubts, f"{message} The values stay {kept}."))
-    is_late = unit in (SUV, SUL) and wanted.facts.get("uptake_time_s", 0) < -_LEAD_S
+    is_late = unit in (Unit.SUV, Unit.SUL) and wanted.facts.get("uptake_time_s", 0) < -_LEAD_S
     notes = ("The injection is timed after the start of the scan. Check that this is so.",) * is_late
     return Conversion(unit, factor, wanted.record(), doubts + notes)
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from petjoint.io.suv.conversion import HALF_LIVES_S, TO_INJECTION, half_life_of, unit_named
+from petjoint.io.suv.conversion import HALF_LIVES_S, TO_INJECTION, half_life_of
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import SUL, SUV, UNKNOWN_UNIT, FrameTimes, Image
+from petjoint.model.image import FrameTimes, Image
+from petjoint.model.units import Unit
 
 FORMAT_VERSION = 1
 OWN_KEY = "petjoint"
@@ -40,7 +41,7 @@ def describe(image: Image) -> Record:
         name for name, life_s in HALF_LIVES_S.items() if abs(facts.get("half_life_s", 0) / life_s - 1) < 0.01
     )
     record = {
-        "Units": None if image.unit == UNKNOWN_UNIT else image.unit,
+        "Units": None if image.unit == Unit.UNKNOWN else image.unit,
         "FrameTimesStart": frames and [float(start) for start in frames.start_s],
         "FrameDuration": frames and [float(duration) for duration in frames.duration_s],
         "ManufacturersModelName": facts.get("scanner"),
@@ -127,10 +128,8 @@ def _load(path: Path) -> Record:
     return {name: value for name, value in record.items() if value not in (None, "", "n/a")}
 
 
-def _unit(record: Record) -> str:
-    unit = unit_named(str(record["Units"]))
-    # Another program's text could hold anything, so only a unit that is recognised is passed on.
-    return str(record["Units"]) if unit == UNKNOWN_UNIT and OWN_KEY in record else unit
+def _unit(record: Record) -> Unit:
+    return Unit.named(str(record["Units"]))
 
 
 def _apply(record: Record, image: Image, path: Path) -> Image:
@@ -206,7 +205,7 @@ class _Fields:
         }
         own = self.record.get(OWN_KEY, {}).get("acquisition", {})
         for name in own.keys() & {"weight_kg", "dose_mbq", "decay_time_s"}:
-            if facts.get(name) != own[name] and self.record.get("Units") in (SUV, SUL):
+            if facts.get(name) != own[name] and self.record.get("Units") in (Unit.SUV, Unit.SUL):
                 raise PetjointError(
                     f"{self.path} was edited: the SUV was computed with {name} {own[name]:g}. Put that back, "
                     "and give the new value as an option, such as --weight-kg."

@@ -1,12 +1,17 @@
-"""What the joint solution gives."""
+"""What a run gives."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from petjoint.model.edits import ReplayedEdit
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.settings import Settings
+from petjoint.model.totals import totals_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +98,7 @@ class Histogram:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Solution:
+class Result:
     """The images are on the grid of `scan`, and in its unit.
 
     Attributes
@@ -103,7 +108,8 @@ class Solution:
     lesions
         For each row of `table`, its label in the voxels that are at least half inside it.
     fractions
-        For each row of `table`, the share of each voxel that is inside it, in the working layout.
+        For each row of `table`, the share of each voxel that is inside it: `values`, for the
+        voxels `scan.data[box]`.
     excluded, excluded_lesions
         The rows and labels of what is left out. They are not in `table` or `lesions`.
     reviewed
@@ -112,6 +118,9 @@ class Solution:
         A CT or MR image for the report, on its own grid.
     noise
         None if the scan has none that can be measured.
+    of_sum, curves
+        For a dynamic scan, whose `denoised` and `corrected` are 4D: the result for the sum of its frames,
+        which is `scan`, and each lesion's uptake in each frame.
     """
 
     scan: Image
@@ -132,3 +141,25 @@ class Solution:
     histogram: Histogram
     iterations: tuple[Iteration, ...]
     warnings: tuple[str, ...]
+    of_sum: Result | None = None
+    curves: tuple[CurvePoint, ...] = ()
+
+    @property
+    def totals(self) -> dict[str, float | None]:
+        """The count, volume_ml, tlg, total_corrected and dmax_mm of `table`."""
+        return table_totals(self.table)
+
+    def save(self, folder: str | Path, *, overwrite: bool = False, dicom: bool = False) -> tuple[str, ...]:
+        """Write the images, the table, run.json and the report, and return the warnings that they show.
+
+        An earlier result of this scan is replaced, unless it has edits and this one has none. Any other
+        content is refused, unless `overwrite` is set; a user's files then stay, except any that have a
+        result's names. With `dicom`, a scan that was read from DICOM also gets DICOM objects for its study.
+        """
+        from petjoint.workflow.save import save_result
+
+        return save_result(self, Path(folder), overwrite=overwrite, dicom=dicom)
+
+
+def table_totals(table: Sequence[Lesion]) -> dict[str, float | None]:
+    return {**asdict(totals_of(table)), "total_corrected": float(sum(row.total_corrected for row in table))}
