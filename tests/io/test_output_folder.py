@@ -77,7 +77,7 @@ def test_a_failure_names_the_output_and_not_its_staging(tmp_path, output):
     assert failure.value.filename == str(tmp_path / "out")
 
 
-@pytest.mark.parametrize("place", ["workflow.run_file.run", "io.formats.read_nifti"])
+@pytest.mark.parametrize("place", ["workflow.run_file.run", "io.images.formats.read_nifti"])
 @pytest.mark.parametrize(
     "error",
     [
@@ -175,6 +175,30 @@ def test_two_runs_into_one_folder_never_mix(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(40)))
     assert len({(tmp_path / "out" / name).read_text() for name in "abcdef"}) == 1
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
+def test_a_rerun_clears_what_a_killed_run_left_but_not_a_live_one(tmp_path):
+    (tmp_path / "again").mkdir()
+    killed = """if True:
+        import os, pathlib
+        from petjoint.io.results.folders import output_file, output_folder
+        new, again, one = map(pathlib.Path, ["new", "again", "one.nii"])
+        with output_folder(new) as first, output_folder(again) as second, output_file(one) as third:
+            for path in (first / "scan", second / "scan", third):
+                path.touch()
+            os.kill(os.getpid(), 9)
+    """
+    assert subprocess.run([sys.executable, "-c", killed], cwd=tmp_path).returncode == -9
+    assert len([path for path in tmp_path.rglob(".petjoint-partial*") if path.suffix != ".lock"]) == 3
+    for name in ("new", "again"):
+        with output_folder(tmp_path / name) as live:
+            with output_folder(tmp_path / name):
+                pass
+            assert live.exists()
+    with output_file(tmp_path / "one.nii") as staging:
+        staging.touch()
+    assert not list(tmp_path.rglob(".petjoint-partial*"))
 
 
 def test_a_file_is_no_output_folder(scan_file):

@@ -13,9 +13,10 @@ from petjoint.cohort.job import absolute
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
 from petjoint.cohort.task import FORMAT_VERSION, MARKER
 from petjoint.io.bids import check_derivatives_folder
-from petjoint.io.results.folders import PARTIAL, check_folder, output_file, write_text
+from petjoint.io.results.folders import check_folder, output_file, write_text
 from petjoint.io.results.records import write_record
 from petjoint.io.results.run_folder import COLUMNS
+from petjoint.io.results.staging import PARTIAL
 from petjoint.io.results.stored import is_result_folder
 from petjoint.io.tables import write_table
 from petjoint.model.errors import PetjointError

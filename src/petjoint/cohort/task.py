@@ -11,7 +11,8 @@ from petjoint.cohort.job import Job, petjoint_version
 from petjoint.cohort.outcome import ScanOutcome
 from petjoint.cohort.reviews import check_review_stays
 from petjoint.io.bids import write_derivatives
-from petjoint.io.results.folders import output_file, written_before
+from petjoint.io.results.folders import output_file
+from petjoint.io.results.listing import written_before
 from petjoint.io.results.records import write_record
 from petjoint.model.errors import PetjointError
 from petjoint.model.wording import system_failure
@@ -69,10 +70,8 @@ class Task:
         # The batch's own review may give way to newer edits, whatever they are.
         if not job.options.overwrite and not (job.options.edits and self._own_record()):
             check_review_stays(self.folder, job.options.edits)
-        # The scan may have changed since, and files that users have put beside its report stay.
-        overwrite = job.options.overwrite or record.exists()
-        options = replace(job.options, threads=threads, overwrite=overwrite)
-        result = run_file(job.path, self.folder, options, among=job.files)
+        options = replace(job.options, threads=threads)
+        result = run_file(job.path, self.folder, options, among=job.files, is_own=record.exists())
         written = [self.folder / name for name in sorted(written_before(self.folder))]
         if job.bids_root:
             written += write_derivatives(

@@ -19,12 +19,18 @@ from petjoint.workflow.run import run
 from petjoint.workflow.save import write_files
 
 
-def run_file(path: Path, folder: Path, options: RunOptions, *, among: Sequence[Path] = ()) -> Result:
-    """Read the scan, run on it and save the result. The quickest checks come first."""
+def run_file(
+    path: Path, folder: Path, options: RunOptions, *, among: Sequence[Path] = (), is_own: bool = False
+) -> Result:
+    """Read the scan, run on it and save the result. The quickest checks come first.
+
+    With `is_own` the caller knows the folder to be this scan's, though the scan may have changed, and users'
+    files may lie there.
+    """
     # A result's scan.nii.gz is written again as it was.
     check_inputs_stay(folder, [] if path.name == "scan.nii.gz" else [path])
     # The report's own edits file is often saved beside it.
-    check_folder(folder, "run", overwrite=options.overwrite, beside=options.edits)
+    check_folder(folder, "run", overwrite=options.overwrite, shared=is_own, beside=options.edits)
     psf = None if options.fwhm is None else read_fwhm(options.fwhm)
     edits = None if options.edits is None else read_edits(options.edits)
     with thread_pool(options.threads):
@@ -34,7 +40,7 @@ def run_file(path: Path, folder: Path, options: RunOptions, *, among: Sequence[P
             scan = replace(scan, data=scan.from_canonical(scan.canonical().data))
         _refuse_mask(scan.data, path)
         rerun = Rerun(scan, has_edits=edits is not None)
-        if not options.overwrite:
+        if not (options.overwrite or is_own):
             rerun.check(folder)
         if options.dicom:
             from petjoint.io.export.folder import check_dicom_source
@@ -52,8 +58,14 @@ def run_file(path: Path, folder: Path, options: RunOptions, *, among: Sequence[P
         )
         del scan
         with output_folder(
-            folder, "run", overwrite=options.overwrite, beside=options.edits, check_earlier=rerun.check
+            folder,
+            "run",
+            overwrite=options.overwrite,
+            shared=is_own,
+            beside=options.edits,
+            check_earlier=None if is_own else rerun.check,
         ) as staging:
+            rerun.save(staging)
             return replace(result, warnings=write_files(result, staging, dicom=options.dicom))
 
 

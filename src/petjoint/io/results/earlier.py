@@ -2,30 +2,34 @@
 
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from petjoint.io.images.formats import read_image_file
+from petjoint.io.results.records import write_record
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 
-_MOST_SAMPLES = 500_000
-# Far above the rounding of float32, and far below the noise of any scan.
-_TOLERANCE = 1e-4
+FORMAT_VERSION = 1
+_INPUT = ".petjoint-input.json"
+_MOST_SAMPLES = 100_000
+_SUMS = 61
+# Far above the rounding of float32, and far below what noise does to a sum.
+_TOLERANCE = 1e-5
 
 
 class Rerun:
-    """A run of a scan. It keeps only a sample of the voxels, so that the scan itself can be freed."""
+    """A run of a scan. It keeps only the scan's fingerprint, so that the scan itself can be freed."""
 
     def __init__(self, scan: Image, *, has_edits: bool) -> None:
-        scan = scan.canonical(copy=False)
         self._has_edits = has_edits
-        self._grid = Image(np.broadcast_to(0, scan.data.shape[:3]), scan.affine)
-        self._step = math.ceil(np.cbrt(scan.data.size / _MOST_SAMPLES))
-        self._frames = self._sample(scan)
-        self._matched: tuple[int, int] | None = None
+        self._fingerprint = _fingerprint(scan)
+
+    def save(self, folder: Path) -> None:
+        write_record(folder / _INPUT, FORMAT_VERSION, {"fingerprint": self._fingerprint.tolist()})
 
     def check(self, folder: Path) -> None:
         """Refuse to replace a review with none, or the result of another scan."""
@@ -34,33 +38,32 @@ class Rerun:
                 f"{folder} holds a reviewed result, and this run has no edits. Give them with --edits, "
                 "choose another folder, or pass --overwrite."
             )
-        stored = folder / "scan.nii.gz"
-        try:
-            state = stored.stat()
-            if (version := (state.st_ino, state.st_mtime_ns)) == self._matched:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            if self._matches(json.loads((folder / _INPUT).read_bytes())["fingerprint"]):
                 return
-            earlier = read_image_file(stored).canonical(copy=False)
+        # Older folders have no fingerprint, and a dynamic scan's stored sum may be the input now.
+        try:
+            is_same = self._matches(_fingerprint(read_image_file(folder / "scan.nii.gz")))
         except (FileNotFoundError, PetjointError):
-            # Running again is how a damaged result is mended.
-            return
-        if not self._is_same(earlier):
+            is_same = not (folder / _INPUT).exists()
+        if not is_same:
             raise PetjointError(
                 f"{folder} holds the result of another scan. Choose another folder, or pass --overwrite."
             )
-        self._matched = version
 
-    def _is_same(self, earlier: Image) -> bool:
-        """Another unit or weight scales the voxels, and other frames make another sum of them."""
-        if not self._grid.same_grid(earlier):
-            return False
-        stored = self._sample(earlier)
-        weights = np.linalg.lstsq(self._frames, stored, rcond=None)[0]
-        return bool(np.abs(self._frames @ weights - stored).max() <= _TOLERANCE * np.abs(stored).max())
+    def _matches(self, fingerprint: np.ndarray) -> bool:
+        return np.allclose(self._fingerprint, fingerprint, rtol=_TOLERANCE, atol=_TOLERANCE)
 
-    def _sample(self, scan: Image) -> np.ndarray:
-        """A column for each frame."""
-        some = scan.data[:: self._step, :: self._step, :: self._step].astype(float)
-        return np.nan_to_num(some, posinf=0, neginf=0).reshape(math.prod(some.shape[:3]), -1)
+
+def _fingerprint(scan: Image) -> np.ndarray:
+    """The grid, and interleaved sums of voxels as shares of their mean, which no unit or weight changes."""
+    scan = scan.canonical(copy=False)
+    step = math.ceil(np.cbrt(math.prod(scan.data.shape[:3]) / _MOST_SAMPLES))
+    some = np.nan_to_num(scan.data[::step, ::step, ::step].astype(float), posinf=0, neginf=0)
+    if scan.is_dynamic:
+        some = np.average(some, axis=3, weights=scan.frames.duration_s if scan.frames else None)
+    sums = np.bincount(np.arange(some.size) % _SUMS, some.ravel(), _SUMS)
+    return np.r_[scan.data.shape[:3], scan.affine[:3].ravel(), sums / (np.abs(sums).mean() or 1)]
 
 
 def review_in(folder: Path) -> list[dict[str, Any]] | None:

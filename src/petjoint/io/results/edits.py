@@ -1,6 +1,7 @@
 """The edits file that the report saves."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,21 @@ from petjoint.model.edits import FORMAT_VERSION, Edit, Edits
 from petjoint.model.errors import PetjointError
 
 _LARGEST_BYTES = 1 << 20
+# Browsers add " (1)" to a name that is taken, and some add ".txt".
+_REVIEW = re.compile(r"(?i)edits\b.*\.json(\.txt)?")
+_SAVED_AT = re.compile(r"\d{8}-\d{6}")
+
+
+def reviews_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if _REVIEW.fullmatch(path.name) and path.is_file())
+
+
+def saved_review(folder: Path) -> Path | None:
+    """The newest review in a folder. The time in a download's name outlasts copying, so it goes first."""
+    reviews = reviews_in(folder)
+    latest = max((time for path in reviews for time in _SAVED_AT.findall(path.name)), default="")
+    current = [path for path in reviews if latest in path.name or not _SAVED_AT.search(path.name)]
+    return max(current, key=lambda path: (path.stat().st_mtime_ns, len(path.name)), default=None)
 
 
 def read_edits(path: Path) -> Edits:

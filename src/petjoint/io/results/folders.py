@@ -1,35 +1,41 @@
 """Writing output so that a failure leaves nothing half written and loses nothing."""
 
-import json
 import os
-import secrets
-import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal, get_args
 
+from filelock import FileLock
+
+from petjoint.io.results.listing import changed_files, files_in, write_listing, written_before
+from petjoint.io.results.staging import PARTIAL, clear_abandoned, staged
 from petjoint.model.errors import PetjointError
+from petjoint.model.wording import listed
 
 _PREFIX = ".petjoint"
-# Lists what petjoint wrote, which is all that it replaces unasked.
-_MANIFEST = f"{_PREFIX}-files"
-# Starts the name of whatever is not complete yet.
-PARTIAL = f"{_PREFIX}-partial"
+_LOCK = f"{_PREFIX}.lock"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
-_STALE_LOCK_S = 10
 _BLOCK_BYTES = 4096
+_MOST_NAMED = 3
 
 # Each command's output is known by the JSON file of that name.
 Kind = Literal["run", "phantom", "simulation", "comparison"]
 
 
 def check_folder(
-    folder: Path, kind: Kind | None = None, *, overwrite: bool = False, beside: Path | None = None
+    folder: Path,
+    kind: Kind | None = None,
+    *,
+    overwrite: bool = False,
+    shared: bool = False,
+    beside: Path | None = None,
 ) -> None:
-    """Refuse a folder that `output_folder` would refuse, before any time is spent. It may hold `beside`."""
+    """Refuse a folder that `output_folder` would refuse, before any time is spent.
+
+    It may hold the file `beside`, and if it is `shared` any files of the user's.
+    """
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not nearest.is_dir():
         raise PetjointError(f"{nearest} is a file. Give a folder for the output.")
@@ -37,19 +43,34 @@ def check_folder(
         raise PetjointError(
             f"{nearest.absolute()} is read-only for you. Choose another folder for the output."
         )
-    if overwrite or nearest != folder:
-        return
-    ours = written_before(folder) | _DESKTOP_LITTER
+    if not overwrite and nearest == folder:
+        # Another run may be swapping its files in.
+        with FileLock(folder / _LOCK) if (folder / _LOCK).exists() else nullcontext():
+            _check_contents(folder, kind, shared, beside)
+
+
+def _check_contents(folder: Path, kind: Kind | None, shared: bool, beside: Path | None) -> None:
+    ours = written_before(folder).keys() | _DESKTOP_LITTER
     for other in get_args(Kind):
         if kind not in (None, other) and f"{other}.json" in ours and (folder / f"{other}.json").exists():
             raise PetjointError(
                 f"{folder} holds the output of a {other}, which would be lost. Choose another folder, or "
                 "pass --overwrite."
             )
+    if changed := changed_files(folder):
+        raise PetjointError(
+            f"{folder} holds changes by hand, which would be lost: {listed(changed, _MOST_NAMED)}. Move them "
+            "away, choose another folder, or pass --overwrite."
+        )
     if beside and beside.resolve().parent == folder.resolve():
         ours.add(beside.name)
-    for name in _files_in(folder):
-        if name not in ours and not name.startswith(_PREFIX):
+    if not shared:
+        _refuse_others(folder, (name for name in files_in(folder) if name not in ours))
+
+
+def _refuse_others(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if not name.startswith(_PREFIX):
             raise PetjointError(
                 f"{folder} holds other files, such as {name}. Choose another folder, or pass --overwrite."
             )
@@ -71,6 +92,7 @@ def output_folder(
     kind: Kind | None = None,
     *,
     overwrite: bool = False,
+    shared: bool = False,
     beside: Path | None = None,
     check_earlier: Callable[[Path], None] | None = None,
 ) -> Iterator[Path]:
@@ -78,26 +100,29 @@ def output_folder(
 
     Unless `overwrite` is set, `check_earlier` may refuse to replace what is there by then.
     """
-    check_folder(folder, kind, overwrite=overwrite, beside=beside)
-    home = folder if folder.exists() else folder.parent
-    staging = home / f"{PARTIAL}-{secrets.token_hex(4)}"
-    try:
-        with _failures_named(folder):
-            staging.mkdir(parents=True)
-            yield staging
-            (staging / _MANIFEST).write_text(json.dumps(sorted(_files_in(staging))))
-            if not folder.exists():
-                # This fails if another run has made the folder in the meantime.
-                with suppress(OSError):
-                    staging.rename(folder)
-            if staging.exists():
-                with _locked(folder):
-                    check_folder(folder, kind, overwrite=overwrite, beside=beside)
-                    if check_earlier and not overwrite:
-                        check_earlier(folder)
-                    _replace_contents(staging, folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    name = folder.absolute().name
+    clear_abandoned(folder.absolute().parent, name)
+    clear_abandoned(folder)
+    check_folder(folder, kind, overwrite=overwrite, shared=shared, beside=beside)
+    with _failures_named(folder), staged(folder if folder.exists() else folder.parent, name) as staging:
+        staging.mkdir()
+        yield staging
+        write_listing(staging)
+        if not folder.exists():
+            (staging / _LOCK).touch()
+            # This fails if another run has made the folder in the meantime.
+            with suppress(OSError):
+                staging.rename(folder)
+                return
+            (staging / _LOCK).unlink()
+        with FileLock(folder / _LOCK):
+            if not overwrite:
+                _check_contents(folder, kind, shared, beside)
+                taken = set(files_in(staging)).intersection(files_in(folder))
+                _refuse_others(folder, sorted(taken.difference(written_before(folder))))
+                if check_earlier:
+                    check_earlier(folder)
+            _replace_contents(staging, folder)
 
 
 @contextmanager
@@ -107,15 +132,11 @@ def output_file(path: Path) -> Iterator[Path]:
         kind = "folder" if path.is_dir() else "device or a pipe"
         raise PetjointError(f"{path} is a {kind}. Give a file name for the output.")
     check_folder(path.parent, overwrite=True)
-    staging = path.with_name(f"{PARTIAL}-{secrets.token_hex(4)}-{path.name}")
-    with _failures_named(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with _full_disk_noticed(path.parent):
-                yield staging
-            staging.replace(path)
-        finally:
-            staging.unlink(missing_ok=True)
+    clear_abandoned(path.parent, path.name)
+    with _failures_named(path), staged(path.parent, path.name) as staging:
+        with _full_disk_noticed(path.parent):
+            yield staging
+        staging.replace(path)
 
 
 @contextmanager
@@ -144,23 +165,10 @@ def write_text(path: Path, text: str) -> None:
         staging.write_text(text + "\n", encoding="utf-8")
 
 
-def _files_in(folder: Path) -> Iterator[str]:
-    # Unlike rglob, this passes over the staging folder of another run that vanishes meanwhile.
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names))
-    return (path.relative_to(folder).as_posix() for path in paths)
-
-
-def written_before(folder: Path) -> set[str]:
-    try:
-        return set(json.loads((folder / _MANIFEST).read_text()))
-    except (FileNotFoundError, ValueError):
-        return set()
-
-
 def _replace_contents(staging: Path, folder: Path) -> None:
     """All or nothing, even after Ctrl-C or with a file that a spreadsheet on Windows holds open."""
-    new = sorted(_files_in(staging))
-    earlier = written_before(folder).union(new).intersection(_files_in(folder))
+    new = sorted(files_in(staging))
+    earlier = {*written_before(folder), *new}.intersection(files_in(folder))
     # The earlier result goes first, so that the folder never mixes two.
     moves = [(folder / name, staging / _PREFIX / name) for name in sorted(earlier, reverse=True)]
     moves += [(staging / name, folder / name) for name in new]
@@ -179,19 +187,3 @@ def _replace_contents(staging: Path, folder: Path) -> None:
 def _move_back(source: Path, target: Path) -> None:
     if not os.path.lexists(source):
         target.replace(source)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = folder / f"{_PREFIX}-lock"
-    deadline = time.monotonic() + _STALE_LOCK_S
-    while time.monotonic() < deadline:
-        with suppress(FileExistsError):
-            lock.mkdir()
-            break
-        time.sleep(0.02)
-    try:
-        yield
-    finally:
-        with suppress(FileNotFoundError):
-            lock.rmdir()
