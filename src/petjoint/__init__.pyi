@@ -1,11 +1,13 @@
 from .cohort.batch import batch as batch
 from .io.fwhm import read_fwhm as read_fwhm
 from .joint import Steps as Steps
+from .model.edits import Edit as Edit
+from .model.edits import Edits as Edits
 from .model.errors import PetjointError as PetjointError
 from .model.image import Image as Image
 from .model.psf import Psf as Psf
+from .model.result import Lesion as Lesion
 from .model.result import Result as Result
-from .model.settings import Settings as Settings
 from .model.units import Unit as Unit
 from .workflow.compare import compare as compare
 from .workflow.convert import convert as convert
@@ -21,3 +23,5 @@ from .workflow.run import run as run
 from .workflow.segment import segment as segment
 from .workflow.simulate import simulate as simulate
 from .workflow.write import write as write
+
+__version__: str

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from petjoint import __version__
 from petjoint.cli.memory_limit import fit_memory_limit, memory_limit_mb
 from petjoint.cli.startup import collect_garbage_rarely, import_nibabel_alone, unwind_on_termination
 from petjoint.cli.terminal import INTERRUPTED
@@ -30,18 +31,12 @@ COMMANDS = {
 }
 
 
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("petjoint")
-
-
 def build_app() -> App:
     app = App(
         name="petjoint",
         help="Joint segmentation, denoising and partial volume correction of PET scans. For research use.",
         help_format="plaintext",
-        version=_version,
+        version=__version__,
         default_parameter=Parameter(negative=()),
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):

@@ -26,9 +26,7 @@ def denoise(
 
     check_output(output, inputs=[path for path in (scan, anatomy) if path])
     with progress(), thread_pool(threads):
-        image = read_scan(scan, reading)
-        guide = None if anatomy is None else petjoint.read_anatomy(anatomy, image)
-        denoised = petjoint.denoise(image, anatomy=guide)
+        denoised = petjoint.denoise(read_scan(scan, reading), anatomy=anatomy)
         petjoint.write(denoised, output)
     print_notes(denoised.notes)
     print(f"Wrote {output}.")

@@ -23,8 +23,6 @@ def read_scan(path: Path, reading: ReadOptions | None) -> Image:
 def describe_scan(scan: Image) -> str:
     """The grid and the unit, with the values behind an SUV, so that a wrong one catches the eye."""
     facts = scan.acquisition
-    sides = " × ".join(map(str, scan.data.shape[:3]))
-    frames = f", {scan.data.shape[3]} frames" if scan.is_dynamic else ""
     shown = [
         wording.format(facts[name] / scale)
         for name, scale, wording in (
@@ -41,7 +39,6 @@ def describe_scan(scan: Image) -> str:
         shown.append(
             f"sex {facts['sex']}, lean mass {facts['sul_per_suv']:.1%} of weight ({facts['lean_mass']})"
         )
-    spacing = " × ".join(f"{side:.3g}" for side in scan.spacing_mm)
     inputs = f" ({', '.join(shown)})" if shown else ""
     hint = " If it is SUV, SUL or Bq/mL, say so with --stored-units." * (scan.unit == Unit.UNKNOWN)
-    return f"{sides} voxels of {spacing} mm{frames}. Unit: {scan.unit}{inputs}.{hint}"
+    return f"{scan.grid_text}. Unit: {scan.unit}{inputs}.{hint}"

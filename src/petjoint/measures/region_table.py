@@ -1,7 +1,7 @@
 """The measures of a user's own regions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -13,43 +13,39 @@ from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
 from petjoint.model.patch import box_start
 from petjoint.model.region import Region
+from petjoint.model.tables import Row
 from petjoint.model.totals import Totals, totals_of
 
 _SHARED_COLUMNS = ("volume_ml", "mean", "max", "peak", "sd", "tlg", "unit", "x_mm", "y_mm", "z_mm")
 COLUMNS = ("label", "name", *_SHARED_COLUMNS, *THRESHOLD_COLUMNS.values())
-FRAME_COLUMNS = ("label", "name", "frame", "start_s", "duration_s", *_SHARED_COLUMNS)
+_FRAME_COLUMNS = ("label", "name", "frame", "start_s", "duration_s", *_SHARED_COLUMNS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RegionRow:
-    """A region with no voxel on the scan has a volume of 0 and no other measure. Frames count from 1."""
+class RegionRow(Row):
+    """A region with no voxel on the scan has a volume of 0 and no other measure."""
 
     label: int
     name: str
+    volume_ml: float
+    mean: float | None
+    max: float | None
+    peak: float | None
+    sd: float | None
+    tlg: float | None
     unit: str
-    volume_ml: float = 0.0
-    mean: float | None = None
-    max: float | None = None
-    peak: float | None = None
-    sd: float | None = None
-    tlg: float | None = None
-    x_mm: float | None = None
-    y_mm: float | None = None
-    z_mm: float | None = None
-    threshold_volumes_ml: Mapping[str, float | None] = field(default_factory=dict)
-    frame: int | None = None
-    start_s: float | None = None
-    duration_s: float | None = None
+    x_mm: float | None
+    y_mm: float | None
+    z_mm: float | None
 
 
 def region_rows(scan: Image, regions: Sequence[Region]) -> tuple[RegionRow, ...]:
     if not scan.is_dynamic:
-        return tuple(parallel_map(lambda region: _row(scan, region, thresholds=True), regions))
+        return tuple(parallel_map(lambda region: _row(scan, region, COLUMNS), regions))
 
     def frame_row(pair: tuple[Region, int]) -> RegionRow:
         region, frame = pair
-        row = _row(replace(scan, data=scan.data[..., frame], frames=None), region, thresholds=False)
-        return replace(row, **scan.frame_columns(frame))
+        row = _row(replace(scan, data=scan.data[..., frame], frames=None), region, _FRAME_COLUMNS)
+        return RegionRow(row, **scan.frame_columns(frame))
 
     return tuple(parallel_map(frame_row, product(regions, range(scan.data.shape[3]))))
 
@@ -68,15 +64,17 @@ def region_totals(scan: Image, regions: Sequence[Region], rows: Sequence[RegionR
             surplus_uptake + surplus @ scan.data[box][twice],
         )
         covered[box][twice] = 1
-    return replace(
+    return Totals(
         totals,
         volume_ml=totals.volume_ml - float(surplus_vox) * scan.voxel_ml,
         tlg=totals.tlg - float(surplus_uptake) * scan.voxel_ml,
     )
 
 
-def _row(scan: Image, region: Region, *, thresholds: bool) -> RegionRow:
-    row = RegionRow(label=region.label, name=region.name, unit=scan.unit)
+def _row(scan: Image, region: Region, columns: Sequence[str]) -> RegionRow:
+    row = RegionRow(
+        dict.fromkeys(columns), label=region.label, name=region.name, volume_ml=0.0, unit=scan.unit
+    )
     if region.is_empty:
         return row
     box, fractions, mask = region.fractions.box, region.fractions.values, region.mask
@@ -87,7 +85,7 @@ def _row(scan: Image, region: Region, *, thresholds: bool) -> RegionRow:
     centre_vox = box_start(box) + [np.arange(each.size) @ each / each.sum() for each in profiles]
     x_mm, y_mm, z_mm = apply_affine(scan.affine, centre_vox).tolist()
     uptake = uptake_in(scan, mask)
-    return replace(
+    return RegionRow(
         row,
         volume_ml=volume_ml,
         mean=mean,
@@ -98,5 +96,5 @@ def _row(scan: Image, region: Region, *, thresholds: bool) -> RegionRow:
         x_mm=x_mm,
         y_mm=y_mm,
         z_mm=z_mm,
-        threshold_volumes_ml=threshold_volumes_ml(scan, mask, uptake=uptake) if thresholds else {},
+        **({} if "frame" in columns else threshold_volumes_ml(scan, mask, uptake=uptake)),
     )

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from nibabel import orientations
+from nibabel import Nifti1Image, orientations
+from nibabel.spatialimages import SpatialImage
 
 from petjoint.model.errors import PetjointError
+from petjoint.model.tables import summary_text
 from petjoint.model.units import Unit
 
 Box = tuple[slice, slice, slice]
@@ -33,7 +35,7 @@ class DicomSource:
     frame_of_reference: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Image:
     """A scan or a label map.
 
@@ -82,6 +84,38 @@ class Image:
                 "position. Correct the header, or convert the scan again."
             )
 
+    def __repr__(self) -> str:
+        return summary_text(f"{type(self).__name__}: {self.grid_text}, unit {self.unit}", self.notes)
+
+    @property
+    def grid_text(self) -> str:
+        sides = " × ".join(map(str, self.data.shape[:3]))
+        frames = f", {self.data.shape[3]} frames" if self.is_dynamic else ""
+        return f"{sides} voxels of {' × '.join(f'{side:.3g}' for side in self.spacing_mm)} mm{frames}"
+
+    def to_nibabel(self) -> Nifti1Image:
+        """The voxels in their place. The unit and times stay behind; `petjoint.write` keeps those too."""
+        image = Nifti1Image(self._numbers, self.affine, dtype=self._numbers.dtype)
+        image.header.set_xyzt_units("mm", "sec")
+        return image
+
+    def to_simpleitk(self) -> Any:
+        """The same as a `SimpleITK.Image`, whose positions are in LPS."""
+        import SimpleITK
+
+        axes, affine = self.data.ndim, np.diag([-1, -1, 1, 1]) @ self.affine
+        direction = np.eye(axes)
+        direction[:3, :3] = affine[:3, :3] / self.spacing_mm
+        image = SimpleITK.GetImageFromArray(self._numbers.T, isVector=False)
+        image.SetDirection(direction.ravel().tolist())
+        image.SetSpacing([*self.spacing_mm.tolist(), 1.0][:axes])
+        image.SetOrigin([*affine[:3, 3].tolist(), 0.0][:axes])
+        return image
+
+    @property
+    def _numbers(self) -> np.ndarray:
+        return self.data.view(np.uint8) if self.data.dtype == bool else self.data
+
     @property
     def spacing_mm(self) -> np.ndarray:
         """The voxel's size along each spatial axis of `data`."""
@@ -129,3 +163,15 @@ class Image:
             orientations.axcodes2ornt("RAS"), orientations.io_orientation(self.affine)
         )
         return orientations.apply_orientation(data, back)
+
+
+@runtime_checkable
+class ItkImage(Protocol):
+    """Stands for `SimpleITK.Image`, which is slow to import."""
+
+    def GetDirection(self) -> tuple[float, ...]: ...
+    def GetPixelID(self) -> int: ...
+
+
+AnyImage = Image | SpatialImage | ItkImage
+ImageSource = str | Path | AnyImage

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from petjoint.model.edits import ReplayedEdit
@@ -11,11 +11,13 @@ from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.settings import Settings
-from petjoint.model.totals import totals_of
+from petjoint.model.tables import FixedRow, summary_text
+from petjoint.model.totals import Totals, totals_of
+from petjoint.model.wording import counted
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lesion:
+class Lesion(FixedRow):
     """A row of the lesion table. Each `_low` and `_high` pair is a 95% interval.
 
     `mean`, `max`, `peak`, `tlg` and the volumes by threshold are those of the input image; the centre is
@@ -53,7 +55,7 @@ class Lesion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CurvePoint:
+class CurvePoint(FixedRow):
     """One lesion in one frame. `mean` is that of the input in the lesion's voxels; times may be unknown."""
 
     label: int
@@ -97,7 +99,7 @@ class Histogram:
     class_thresholds: tuple[float, ...]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
     """The images are on the grid of `scan`, and in its unit.
 
@@ -145,9 +147,32 @@ class Result:
     curves: tuple[CurvePoint, ...] = ()
 
     @property
-    def totals(self) -> dict[str, float | None]:
+    def totals(self) -> Totals:
         """The count, volume_ml, tlg, total_corrected and dmax_mm of `table`."""
         return table_totals(self.table)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `warnings`, under the name that every function's output has."""
+        return self.warnings
+
+    @property
+    def headline(self) -> str:
+        state = "reviewed" if self.reviewed else "not reviewed"
+        left_out = f", and {len(self.excluded)} excluded" if self.excluded else ""
+        return f"{counted(len(self.table), 'lesion')} of {self.totals.volume_ml:.4g} mL, {state}{left_out}"
+
+    def __repr__(self) -> str:
+        widths = ", ".join(f"{width:.3g}" for width in self.psf.fwhm_mm)
+        scan = (
+            f"Scan: {self.corrected.grid_text}, unit {self.scan.unit}, FWHM {widths} mm ({self.psf.origin})"
+        )
+        return summary_text(f"Result: {self.headline}\n{scan}", self.notes)
+
+    def _repr_html_(self) -> str:
+        from petjoint.report.notebook import result_html
+
+        return result_html(self)
 
     def save(self, folder: str | Path, *, overwrite: bool = False, dicom: bool = False) -> tuple[str, ...]:
         """Write the images, the table, run.json and the report, and return the warnings that they show.
@@ -161,5 +186,5 @@ class Result:
         return save_result(self, Path(folder), overwrite=overwrite, dicom=dicom)
 
 
-def table_totals(table: Sequence[Lesion]) -> dict[str, float | None]:
-    return {**asdict(totals_of(table)), "total_corrected": float(sum(row.total_corrected for row in table))}
+def table_totals(table: Sequence[Lesion]) -> Totals:
+    return Totals(totals_of(table), total_corrected=float(sum(row.total_corrected for row in table)))

@@ -1,10 +1,11 @@
 """Totals over the lesions of one scan."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+
+from petjoint.model.tables import Row
 
 
 class Measured(Protocol):
@@ -22,8 +23,7 @@ class Measured(Protocol):
     def z_mm(self) -> float | None: ...
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(Row):
     """`tlg` is in the rows' unit times mL. `dmax_mm`, between the farthest centres, needs two lesions."""
 
     count: int

@@ -85,7 +85,7 @@ def lesion_changes(
 
 
 def total_changes(runs: tuple[TimePoint, TimePoint]) -> dict[str, Change]:
-    totals = [asdict(totals_of(SimpleNamespace(**lesion.measures) for lesion in run.lesions)) for run in runs]
+    totals = [totals_of(SimpleNamespace(**lesion.measures) for lesion in run.lesions) for run in runs]
     sums = [
         {"total_corrected": 0.0} | total | _pooled(run.lesions)
         for run, total in zip(runs, totals, strict=True)

@@ -1,19 +1,27 @@
 """From any format to one that other tools read."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from petjoint.model.image import Image
+from petjoint.model.image import Image, ImageSource
+from petjoint.model.reading import ReadOptions
+from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.read import read
 from petjoint.workflow.write import check_output, write
 
 
-def convert(path: str | Path, output: str | Path, **options: Any) -> Image:
+@spells_out(ReadOptions)
+def convert(path: ImageSource, output: str | Path, **options: Unpack[ReadKeywords]) -> Image:
     """Read a scan and write it with a PET-BIDS sidecar, so that it gives the same results as the original.
 
-    `options` are those of `read`. Time frames are kept. Returns the image that was written.
+    Time frames are kept. Returns the image that was written.
+
+    Examples
+    --------
+    >>> petjoint.convert("pet.nii.gz", "pet.nrrd").unit
+    'SUVbw'
     """
-    check_output(Path(output), sidecar=True, inputs=[Path(path)])
+    check_output(Path(output), sidecar=True, inputs=[Path(path)] if isinstance(path, str | Path) else [])
     scan = read(path, **options)
     write(scan, output, sidecar=True)
     return scan

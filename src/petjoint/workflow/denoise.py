@@ -2,36 +2,52 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
+from petjoint.model.image import Image, ImageSource
+from petjoint.model.reading import ReadOptions
 from petjoint.model.wording import counted
 from petjoint.restoration.anatomical_guide import anatomy_guide
 from petjoint.restoration.denoised_classes import denoise_by_classes
 from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise, regional_means
 from petjoint.restoration.scene import Scene
+from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.read import given_scan, read_anatomy
 
 
-def denoise(scan: Image, *, anatomy: Image | None = None, threads: int | None = None) -> Image:
+@spells_out(ReadOptions)
+def denoise(
+    scan: ImageSource,
+    *,
+    anatomy: ImageSource | None = None,
+    threads: int | None = None,
+    **options: Unpack[ReadKeywords],
+) -> Image:
     """Remove noise by regional means, leaving the resolution as it is. Frames are denoised one by one.
 
     Parameters
     ----------
     scan
-        A PET image, as `read` gives it.
+        A PET scan: a path, or an image of petjoint, nibabel or SimpleITK.
     anatomy
         A CT or MR image, aligned with the scan and on any grid. Voxels of different tissues then
         share less.
     threads
         By default, one for each CPU. Results are the same for any count.
+
+    Examples
+    --------
+    >>> petjoint.write(petjoint.denoise("pet.nii.gz"), "denoised.nii.gz")
     """
     with thread_pool(threads):
+        scan = given_scan(scan, options)
         working = working_copy(scan)
-        guide = None if anatomy is None else anatomy_guide(working_copy(anatomy), working)
+        guide = None if anatomy is None else anatomy_guide(working_copy(read_anatomy(anatomy, scan)), working)
         denoised, notes = (_denoise_frames if working.is_dynamic else _denoise_volume)(working, guide)
     return replace(scan, data=scan.from_canonical(denoised), notes=working.notes + notes)
 

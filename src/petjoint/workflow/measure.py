@@ -1,23 +1,28 @@
 """Volume and uptake in a user's own regions."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from petjoint.io.results.folders import output_file
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
-from petjoint.measures.region_table import COLUMNS, FRAME_COLUMNS, RegionRow, region_rows, region_totals
+from petjoint.measures.region_table import COLUMNS, RegionRow, region_rows, region_totals
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
+from petjoint.model.image import ImageSource
+from petjoint.model.reading import ReadOptions
+from petjoint.model.tables import summary_html, summary_text
 from petjoint.model.totals import Totals
-from petjoint.workflow.prepare import checked, working_copy
+from petjoint.model.wording import counted
+from petjoint.workflow.keywords import ReadKeywords, spells_out
+from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.read import given_scan
 from petjoint.workflow.regions import RegionSource, chosen_regions, without_missing_voxels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Measurements:
     """A row for each region, or for each region and frame. Only a static scan has `totals`."""
 
@@ -25,19 +30,21 @@ class Measurements:
     totals: Totals | None
     notes: tuple[str, ...]
 
-    def rows(self) -> list[dict[str, Any]]:
-        """The table as the CSV has it, ready for a data frame."""
-        flat = (asdict(row) | dict(row.threshold_volumes_ml) for row in self.table)
-        return [{column: row.get(column) for column in self._columns} for row in flat]
+    def __repr__(self) -> str:
+        return summary_text(f"Measurements: {self._headline}", self.notes)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._headline, self.table, self.notes)
+
+    @property
+    def _headline(self) -> str:
+        volume = f", {self.totals.volume_ml:.4g} mL in all" if self.totals else ""
+        return f"{counted(len(self.table), 'row')}{volume}"
 
     def save(self, path: str | Path) -> None:
         check_table_name(Path(path))
         with output_file(Path(path)) as staging:
-            write_table(staging, self._columns, self.rows())
-
-    @property
-    def _columns(self) -> tuple[str, ...]:
-        return FRAME_COLUMNS if self.totals is None else COLUMNS
+            write_table(staging, list(self.table[0]) if self.table else COLUMNS, self.table)
 
 
 def check_table_name(path: Path) -> None:
@@ -45,19 +52,31 @@ def check_table_name(path: Path) -> None:
         raise PetjointError(f"Cannot write a table as {path.name}. End the name with .csv.")
 
 
-def measure(scan: Image, regions: RegionSource, *, threads: int | None = None) -> Measurements:
+@spells_out(ReadOptions)
+def measure(
+    scan: ImageSource, regions: RegionSource, *, threads: int | None = None, **options: Unpack[ReadKeywords]
+) -> Measurements:
     """Measure volume and uptake in your own regions, on the image as it is.
 
     Parameters
     ----------
     scan
-        A PET image, as `read` gives it. A dynamic one gives a row for each region and frame.
+        A PET scan: a path, or an image of petjoint, nibabel or SimpleITK. A dynamic one gives a row for each
+        region and frame.
     regions
-        A region file on any grid, an `Image` of labels or probabilities, or the list from `read_regions`.
+        A region file on any grid, an image of labels or probabilities, or the list from `read_regions`.
     threads
         By default, one for each CPU.
+
+    Examples
+    --------
+    >>> measured = petjoint.measure("pet.nii.gz", "regions.nii.gz:large,small")
+    >>> [(row.name, round(row.max)) for row in measured.table]
+    [('large', 6), ('small', 5)]
+    >>> measured.save("measures.csv")
     """
-    placed, notes = chosen_regions(regions, checked(scan))
+    scan = given_scan(scan, options)
+    placed, notes = chosen_regions(regions, scan)
     if not np.isfinite([scan.data.min(), scan.data.max()]).all():
         placed, cut = without_missing_voxels(placed, scan)
         finite = working_copy(scan)

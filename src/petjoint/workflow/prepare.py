@@ -1,6 +1,7 @@
 """Making a user's image fit for the steps."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -13,15 +14,9 @@ from petjoint.model.patch import box_between, grow_box
 _SHARPEST_SPIKE = 200
 
 
-def checked(scan: Image) -> Image:
-    if not isinstance(scan, Image):
-        raise PetjointError(f"Expected an Image, not {type(scan).__name__}. Load a file with petjoint.read.")
-    return scan
-
-
 def working_copy(scan: Image) -> Image:
     """The scan in the working layout, as finite float32. What had to be changed is added to its notes."""
-    scan = checked(scan).canonical(copy=False)
+    scan = scan.canonical(copy=False)
     data, notes = scan.data, scan.notes
     if data.dtype != np.float32 or not data.flags.c_contiguous:
         data = voxelwise(_as_float32, data)
@@ -36,6 +31,18 @@ def working_copy(scan: Image) -> Image:
     if not scan.is_dynamic:
         _refuse_faulty_voxel(data, scan.affine, max(lowest, highest, key=abs))
     return replace(scan, data=data, notes=notes)
+
+
+def refuse_mask(voxels: np.ndarray, path: str | Path) -> None:
+    # One slice tells nearly every scan from a mask.
+    if len(np.unique(voxels[:, :, voxels.shape[2] // 2])) > 2:
+        return
+    low, high = voxels.min(), voxels.max()
+    if low < high and ((voxels == low) | (voxels == high)).all():
+        raise PetjointError(
+            f"{path} has only two values, {low:g} and {high:g}, so it is a mask. Give the PET scan, and pass "
+            "a mask with --within or --exclude."
+        )
 
 
 def _refuse_faulty_voxel(data: np.ndarray, affine: np.ndarray, extreme: float) -> None:

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -17,23 +17,27 @@ from petjoint.io.tables import write_table
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
-from petjoint.model.psf import Fwhm, Psf
+from petjoint.model.image import Image, ImageSource
 from petjoint.model.pvc_settings import PvcSettings
+from petjoint.model.reading import ReadOptions
+from petjoint.model.tables import Row, summary_html
+from petjoint.workflow.keywords import PvcKeywords, chosen, spells_out
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.read import FwhmSource, given_psf, given_scan
 from petjoint.workflow.regions import RegionSource, chosen_regions, regions_on, without_missing_voxels
 from petjoint.workflow.write import check_output, write
 
 log = logging.getLogger(__name__)
 
-Row = dict[str, Any]
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CorrectedImage(Image):
     """A corrected scan. `table` has a row for each region in each frame."""
 
-    table: tuple[Row, ...] = field(default=(), repr=False)
+    table: tuple[Row, ...] = ()
+
+    def _repr_html_(self) -> str:
+        return summary_html(f"Corrected image: {self.grid_text}", self.table, self.notes)
 
     def save(self, path: str | Path) -> list[Path]:
         """Write the image with NAME_means.csv beside it, or to a .csv name the table alone."""
@@ -65,36 +69,42 @@ def _is_table(path: Path) -> bool:
     return path.suffix.lower() == ".csv"
 
 
+@spells_out(PvcSettings, ReadOptions)
 def pvc(
-    scan: Image,
+    scan: ImageSource,
     regions: RegionSource | None = None,
     *,
     method: str,
-    fwhm_mm: Fwhm,
+    fwhm_mm: FwhmSource,
     threads: int | None = None,
-    **options: Any,
+    **options: Unpack[PvcKeywords],
 ) -> CorrectedImage:
     """Correct partial volume, frame by frame. Nothing is written until `CorrectedImage.save`.
 
     Parameters
     ----------
     scan
-        A PET image, as `read` gives it.
+        A PET scan: a path, or an image of petjoint, nibabel or SimpleITK.
     regions
         A region file, an Image of labels or of fractions, or the list from `read_regions`. What they leave
         uncovered is one more region, with label 0. Only "rl" and "vc" do without.
     method
         "gtm", "labbe", "rbv", "iy", "mtc", "mg", "stc", "rl" or "vc", or a chain such as "labbe+rbv+vc".
     fwhm_mm
-        The scanner's resolution: one width, or three along its x, y and z.
+        The scanner's resolution: one width, three along its x, y and z, or a phantom.json.
     threads
         By default, one for each CPU. Results are the same for any count.
-    options
-        The other fields of `PvcSettings`.
+
+    Examples
+    --------
+    >>> corrected = petjoint.pvc("pet.nii.gz", "regions.nii.gz", method="gtm", fwhm_mm=7)
+    >>> [(row.name, round(row.mean), round(row.mean_corrected)) for row in corrected.table[:2]]
+    [('large', 5, 6), ('small', 3, 5)]
     """
-    settings, psf = PvcSettings(method=method, **options), Psf.of(fwhm_mm)
+    settings, psf = chosen(PvcSettings, {**options, "method": method}), given_psf(fwhm_mm)
     if regions is None and settings.regional:
         raise PetjointError(f"The method {method} needs regions. Give them with --regions, or use rl or vc.")
+    scan = given_scan(scan, options)
     working = working_copy(scan)
     shape, sigma_vox = working.data.shape[:3], psf.sigma_vox(working.spacing_mm)
     notes = [*working.notes, *settings.unused()]
@@ -155,12 +165,14 @@ def _rows(
     by_region = dict(zip(partition.regions, figures.tolist(), strict=True))
     for region in sorted([*partition.regions, *partition.empty], key=lambda region: region.label or np.inf):
         volume_ml, mean, mean_corrected = by_region.get(region, (0.0, None, None))
-        yield {
-            "label": region.label,
-            "name": region.name,
-            **when,
-            "volume_ml": volume_ml,
-            "mean_corrected": mean_corrected,
-            "mean": mean,
-            "unit": scan.unit,
-        }
+        yield Row(
+            {
+                "label": region.label,
+                "name": region.name,
+                **when,
+                "volume_ml": volume_ml,
+                "mean_corrected": mean_corrected,
+                "mean": mean,
+                "unit": scan.unit,
+            }
+        )

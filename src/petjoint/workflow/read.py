@@ -1,55 +1,81 @@
 """Loading a scan."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from petjoint.io.dicom.files import is_dicom
+from petjoint.io.fwhm import read_fwhm
 from petjoint.io.images.formats import read_described_file, read_image_file
+from petjoint.io.images.in_memory import as_image
 from petjoint.io.suv.conversion import UNITS, Inputs, convert_unit
 from petjoint.io.suv.sidecar import UNIT_DOUBTS
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
+from petjoint.model.image import Image, ImageSource
+from petjoint.model.psf import Fwhm, Psf
 from petjoint.model.reading import ReadOptions
 from petjoint.model.units import Unit
+from petjoint.workflow.keywords import ReadKeywords, chosen, spells_out
 
 log = logging.getLogger(__name__)
+
+FwhmSource = Fwhm | str | Path
+"""One width in mm, three, a `Psf`, or a phantom.json."""
 
 # Rounding in a header tilts axes by far less than this.
 _MOST_SHEAR_DEG = 0.5
 
 
-def read(path: str | Path, **options: Any) -> Image:
+@spells_out(ReadOptions)
+def read(path: ImageSource, **options: Unpack[ReadKeywords]) -> Image:
     """Load a PET scan, as float32.
 
     DICOM becomes SUV by body weight where its tags allow; otherwise it keeps its unit, and `notes` says
-    why. Other files keep their values, unless a unit or an input of SUV is given.
+    why. Other files keep their values, unless a unit or an input of SUV is given. If `units` cannot be had,
+    the scan is refused.
 
     Parameters
     ----------
     path
         A DICOM folder, one slice of a series, or a NIfTI, Analyze, ECAT 7, Interfile, NRRD or MetaImage file.
-    options
-        The fields of `ReadOptions`, such as `series`, `units` and `weight_kg`. If `units` cannot be had,
-        the scan is refused.
+        An image of nibabel, SimpleITK or petjoint is treated as its file would be.
+
+    Examples
+    --------
+    >>> scan = petjoint.read("pet.nii.gz", units="sul", weight_kg=70, height_cm=175, sex="F")
+    >>> scan.unit
+    'SUL'
     """
     return read_pet(path, ReadOptions(**options))
 
 
-def read_pet(path: str | Path, options: ReadOptions, among: Sequence[Path] = ()) -> Image:
+def given_scan(source: ImageSource, keywords: Mapping[str, Any]) -> Image:
+    """The scan that a public function was given, read with those of its keywords that are for reading."""
+    options = chosen(ReadOptions, keywords)
+    return source if isinstance(source, Image) and options == ReadOptions() else read_pet(source, options)
+
+
+def given_psf(fwhm_mm: FwhmSource) -> Psf:
+    return read_fwhm(fwhm_mm) if isinstance(fwhm_mm, str | Path) else Psf.of(fwhm_mm)
+
+
+def read_pet(source: ImageSource, options: ReadOptions, among: Sequence[Path] = ()) -> Image:
     """`read`, which seeks a DICOM series only `among` these files if they are given."""
-    path = _existing(path)
     log.info("Reading the scan")
-    if path.is_dir() or is_dicom(path):
+    if not isinstance(source, str | Path):
+        image = as_image(source)
+        # The user's own voxels must not be scaled in place.
+        scan, path = _in_units(replace(image, data=image.data.astype(np.float32)), options), Path("the scan")
+    elif (path := _existing(source)).is_dir() or is_dicom(path):
         from petjoint.io.dicom.series import read_pet_series
 
         scan = read_pet_series(path, options, among)
     else:
-        scan = _read_file(path, options)
+        scan = _in_units(read_described_file(path), options)
     axes = scan.affine[:3, :3] / scan.spacing_mm
     shear_deg = np.degrees(np.arcsin(min(np.abs(axes.T @ axes - np.eye(3)).max(), 1)))
     if shear_deg > _MOST_SHEAR_DEG:
@@ -60,13 +86,19 @@ def read_pet(path: str | Path, options: ReadOptions, among: Sequence[Path] = ())
     return scan
 
 
-def read_anatomy(path: str | Path, scan: Image | None = None) -> Image:
-    """Load a CT or MR image: a DICOM folder, one slice of a series, or an image file.
+def read_anatomy(path: ImageSource, scan: Image | None = None) -> Image:
+    """Load a CT or MR image: a DICOM folder, one slice of a series, an image file or an image in memory.
 
     If it and `scan` are both DICOM, only series of the scan's patient and frame of reference are taken.
+
+    Examples
+    --------
+    >>> ct = petjoint.read_anatomy("ct.nii.gz")
+    >>> denoised = petjoint.denoise("pet.nii.gz", anatomy=ct)
     """
-    path = _existing(path)
-    if path.is_dir() or is_dicom(path):
+    if not isinstance(path, str | Path):
+        image, path = as_image(path), "The anatomy"
+    elif (path := _existing(path)).is_dir() or is_dicom(path):
         from petjoint.io.dicom.series import read_anatomy_series
 
         image = read_anatomy_series(path, scan.source if scan else None)
@@ -84,12 +116,11 @@ def _existing(path: str | Path) -> Path:
     return path
 
 
-def _read_file(path: Path, options: ReadOptions) -> Image:
+def _in_units(scan: Image, options: ReadOptions) -> Image:
     if options.injection_time is not None:
         raise PetjointError(
             "Only DICOM has a clock to set an injection time against. Give --uptake-time-min."
         )
-    scan = read_described_file(path)
     stated = Inputs(scan.acquisition)
     wanted = stated.given(options)
     means_suv = any(
@@ -107,4 +138,4 @@ def _read_file(path: Path, options: ReadOptions) -> Image:
         shift_s = 60 * options.uptake_time_min - frames.start_s[0]
         frames = replace(frames, start_s=tuple(start_s + shift_s for start_s in frames.start_s))
     notes = (note for note in scan.notes if not (options.stored_units and note in UNIT_DOUBTS))
-    return Image(data, scan.affine, done.unit, frames, done.acquisition, (*notes, *done.notes))
+    return Image(data, scan.affine, done.unit, frames, done.acquisition, (*notes, *done.notes), scan.source)

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from petjoint.io.images.in_memory import as_image
 from petjoint.io.regions import files as region_files
 from petjoint.io.regions.placement import PlacedRegions
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
+from petjoint.model.image import AnyImage, Image, ImageSource
 from petjoint.model.patch import Patch
 from petjoint.model.region import Region
 from petjoint.model.wording import listed
+from petjoint.workflow.read import given_scan
 
-RegionSource = str | Path | Image | list[Region] | tuple[Region, ...]
+RegionSource = ImageSource | list[Region] | tuple[Region, ...]
 
 _LISTED_REGIONS = 12
 
@@ -25,12 +27,12 @@ def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
     """
     if isinstance(source, (str, Path)):
         return region_files.read_regions(source, grid)
-    if isinstance(source, Image):
-        return region_files.regions_of(source, grid)
+    if isinstance(source, AnyImage):
+        return region_files.regions_of(as_image(source), grid)
     if not isinstance(source, (list, tuple)) or not all(isinstance(region, Region) for region in source):
         raise PetjointError(
-            f"Cannot take regions from a {type(source).__name__}. Give a path, an Image of labels or "
-            "probabilities, or the list from petjoint.read_regions."
+            f"Cannot take regions from a {type(source).__name__}. Give a path, an image of labels or "
+            "probabilities (petjoint, nibabel or SimpleITK), or the list from petjoint.read_regions."
         )
     for region in source:
         if any(side.stop > size for side, size in zip(region.fractions.box, grid.data.shape, strict=False)):
@@ -80,9 +82,15 @@ def without_missing_voxels(regions: list[Region], scan: Image) -> PlacedRegions:
     return kept, (f"The scan's NaN voxels were left out of {listed(cut, _LISTED_REGIONS)}.",) if cut else ()
 
 
-def read_regions(path: str | Path, scan: Image) -> list[Region]:
+def read_regions(path: ImageSource, scan: ImageSource) -> list[Region]:
     """Load a label map, probability map, RTSTRUCT or SEG, and place it on the scan by world position.
 
-    `measure` takes the list, but given the path itself it also notes what was resampled or cut off.
+    FILE:NAME,NAME picks some of a file's regions. `measure` takes the list, but given the path itself it also
+    notes what was resampled or cut off.
+
+    Examples
+    --------
+    >>> [region.name for region in petjoint.read_regions("regions.nii.gz", "pet.nii.gz")]
+    ['large', 'small', 'body']
     """
-    return regions_on(path, scan)[0]
+    return chosen_regions(path, given_scan(scan, {}))[0]

@@ -9,13 +9,13 @@ from nibabel.affines import apply_affine
 from petjoint.io.results.edits import read_edits
 from petjoint.model.edits import Edits
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
+from petjoint.model.image import Image, ImageSource
 from petjoint.model.patch import corners
 from petjoint.model.region import Region
 from petjoint.workflow.regions import chosen_regions
 from petjoint.workflow.review import Review
 
-RegionFile = str | Path | Image
+RegionFile = ImageSource
 
 
 def gather_review(
@@ -41,8 +41,6 @@ def gather_review(
 
 
 def check_anatomy(anatomy: Image, scan: Image) -> None:
-    if not isinstance(anatomy, Image) or anatomy.is_dynamic:
-        raise PetjointError("The anatomy is not one volume. Give one CT or MR image, as an Image or a file.")
     ends = [apply_affine(each.affine, corners(np.subtract(each.data.shape, 1))) for each in (anatomy, scan)]
     if (np.min(ends, axis=1).max(axis=0) > np.max(ends, axis=1).min(axis=0)).any():
         raise PetjointError("The anatomical image does not overlap the scan. Align the two first.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from petjoint.lesions.estimates import estimate_lesions
 from petjoint.measures.lesion_table import label_map, tabulate
 from petjoint.model.edits import Edits
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
-from petjoint.model.psf import Fwhm, Psf
+from petjoint.model.image import Image, ImageSource
+from petjoint.model.psf import Psf
+from petjoint.model.reading import ReadOptions
 from petjoint.model.result import Histogram, NoiseModel, Result
 from petjoint.model.settings import Settings
 from petjoint.model.units import Unit
@@ -22,7 +23,9 @@ from petjoint.restoration.body import sample
 from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise
 from petjoint.restoration.scene import Scene
 from petjoint.workflow.dynamic import Frames, correct_frames, sum_frames
-from petjoint.workflow.prepare import checked, working_copy
+from petjoint.workflow.keywords import RunKeywords, chosen, spells_out
+from petjoint.workflow.prepare import refuse_mask, working_copy
+from petjoint.workflow.read import FwhmSource, given_psf, given_scan, read_anatomy
 from petjoint.workflow.review import Review
 from petjoint.workflow.review_inputs import RegionFile, check_anatomy, gather_review
 
@@ -31,27 +34,29 @@ _TIGHT_FWHMS = 10
 _TIGHT_CROP = "The image is so small that a lesion could fill it and not stand out. Crop less tightly."
 
 
+@spells_out(Settings, ReadOptions)
 def run(
-    scan: Image,
-    fwhm_mm: Fwhm | None = None,
+    scan: ImageSource,
+    fwhm_mm: FwhmSource | None = None,
     *,
     edits: Edits | str | Path | None = None,
     within: RegionFile | Sequence[RegionFile] = (),
     exclude: RegionFile | Sequence[RegionFile] = (),
-    anatomy: Image | None = None,
+    anatomy: ImageSource | None = None,
     frames: Frames | None = None,
     steps: Steps | None = None,
     threads: int | None = None,
-    **options: Any,
+    **options: Unpack[RunKeywords],
 ) -> Result:
     """Segment, denoise and correct a scan together. Nothing is written until `Result.save`.
 
     Parameters
     ----------
     scan
-        A PET image, as `read` gives it.
+        A PET scan: a path, or an image of petjoint, nibabel or SimpleITK.
     fwhm_mm
-        The scanner's resolution: one width, or three along its x, y and z. Without it, it is estimated.
+        The scanner's resolution: one width, three along its x, y and z, or a phantom.json. Without it, it is
+        estimated.
     edits
         A review to replay, or the file of one that the report saved.
     within, exclude
@@ -66,18 +71,27 @@ def run(
         Replacements for the segmenter, denoiser, outliner or corrector.
     threads
         By default, one for each CPU. Results are the same for any count.
-    options
-        The fields of `Settings`.
+
+    Examples
+    --------
+    >>> result = petjoint.run("pet.nii.gz", fwhm_mm=7)
+    >>> [round(lesion.mean_corrected) for lesion in result.table]
+    [6, 5]
+    >>> warnings = result.save("result")
     """
-    settings = Settings(**options)
-    psf = None if fwhm_mm is None else Psf.of(fwhm_mm)
+    settings = chosen(Settings, options)
+    psf = None if fwhm_mm is None else given_psf(fwhm_mm)
     with thread_pool(threads):
-        static = sum_frames(checked(scan), frames)
+        source, scan = scan, given_scan(scan, options)
+        if isinstance(source, str | Path):
+            refuse_mask(scan.data, source)
+        static = sum_frames(scan, frames)
         working = working_copy(static)
         if psf:
             # This refuses a FWHM that makes no sense for the voxels, before any time is spent.
             psf.sigma_vox(working.spacing_mm)
         if anatomy is not None:
+            anatomy = read_anatomy(anatomy, scan)
             check_anatomy(anatomy, working)
         review, notes = gather_review(working, edits, within, exclude)
         result = _solve(

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
 from petjoint.io.fwhm import read_fwhm
 from petjoint.io.results.earlier import Rerun
 from petjoint.io.results.edits import read_edits
 from petjoint.io.results.folders import check_folder, check_inputs_stay, output_folder
 from petjoint.kernels.threads import thread_pool
-from petjoint.model.errors import PetjointError
 from petjoint.model.result import Result
 from petjoint.model.run_options import RunOptions
-from petjoint.workflow.read import read_anatomy, read_pet
+from petjoint.workflow.prepare import refuse_mask
+from petjoint.workflow.read import read_pet
 from petjoint.workflow.run import run
 from petjoint.workflow.save import write_files
+
+# Every other field of `RunOptions` goes to the keyword of `run` that has its name.
+_HANDLED_HERE = ("fwhm", "edits", "dicom", "overwrite", "threads", "reading", "settings")
 
 
 def run_file(
@@ -38,7 +39,7 @@ def run_file(
         if not scan.is_dynamic:
             # With its voxels in the working layout, the run needs no second copy of them.
             scan = replace(scan, data=scan.from_canonical(scan.canonical().data))
-        _refuse_mask(scan.data, path)
+        refuse_mask(scan.data, path)
         rerun = Rerun(scan, has_edits=edits is not None)
         if not (options.overwrite or is_own):
             rerun.check(folder)
@@ -46,16 +47,8 @@ def run_file(
             from petjoint.io.export.folder import check_dicom_source
 
             check_dicom_source(scan)
-        result = run(
-            scan,
-            psf,
-            edits=edits,
-            within=options.within,
-            exclude=options.exclude,
-            anatomy=None if options.anatomy is None else read_anatomy(options.anatomy, scan),
-            frames=options.frames,
-            **asdict(options.settings),
-        )
+        passed = {name: value for name, value in vars(options).items() if name not in _HANDLED_HERE}
+        result = run(scan, psf, edits=edits, **passed, **asdict(options.settings))
         del scan
         with output_folder(
             folder,
@@ -67,15 +60,3 @@ def run_file(
         ) as staging:
             rerun.save(staging)
             return replace(result, warnings=write_files(result, staging, dicom=options.dicom))
-
-
-def _refuse_mask(voxels: np.ndarray, path: Path) -> None:
-    # One slice tells nearly every scan from a mask.
-    if len(np.unique(voxels[:, :, voxels.shape[2] // 2])) > 2:
-        return
-    low, high = voxels.min(), voxels.max()
-    if low < high and ((voxels == low) | (voxels == high)).all():
-        raise PetjointError(
-            f"{path} has only two values, {low:g} and {high:g}, so it is a mask. Give the PET scan, and pass "
-            "a mask with --within or --exclude."
-        )

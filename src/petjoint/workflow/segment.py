@@ -1,7 +1,7 @@
 """Lesion masks and uptake classes on their own."""
 
 from dataclasses import replace
-from typing import get_args
+from typing import Unpack, get_args
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from petjoint.io.regions.files import regions_of
 from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.measures.thresholds import NEEDS_SUV, THRESHOLD_COLUMNS, threshold_mask
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
-from petjoint.model.psf import Fwhm
+from petjoint.model.image import Image, ImageSource
+from petjoint.model.reading import ReadOptions
 from petjoint.model.region import Region
 from petjoint.model.segment_methods import SegmentMethod
 from petjoint.model.units import Unit
@@ -19,25 +19,29 @@ from petjoint.restoration.classes import SEGMENTERS, find_classes
 from petjoint.restoration.denoised_classes import denoise_by_classes
 from petjoint.restoration.scene import Scene
 from petjoint.workflow.dynamic import sum_frames
-from petjoint.workflow.prepare import checked, working_copy
-from petjoint.workflow.regions import RegionSource, regions_on
+from petjoint.workflow.keywords import ReadKeywords, spells_out
+from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.read import FwhmSource, given_psf, given_scan
+from petjoint.workflow.regions import RegionSource, chosen_regions
 from petjoint.workflow.run import run
 
 
+@spells_out(ReadOptions)
 def segment(
-    scan: Image,
+    scan: ImageSource,
     method: SegmentMethod = "joint",
     *,
-    fwhm_mm: Fwhm | None = None,
+    fwhm_mm: FwhmSource | None = None,
     regions: RegionSource | None = None,
     threads: int | None = None,
+    **options: Unpack[ReadKeywords],
 ) -> Image:
     """A label map on the scan's grid: of its lesions, or of its uptake classes.
 
     Parameters
     ----------
     scan
-        A PET image, as `read` gives it. The frames of a dynamic one are summed.
+        A PET scan: a path, or an image of petjoint, nibabel or SimpleITK. Its frames are summed.
     method
         "joint" gives the lesions of `run`. "suv2.5", "suv4", "41max", "a50p", and the votes "mv2" and "mv3"
         outline each of those lesions by that threshold. "ap" and "kmeans" give classes, from 1 by uptake.
@@ -47,14 +51,22 @@ def segment(
         Your own lesions, or loose boxes around them, for a threshold to start from.
     threads
         By default, one for each CPU. Results are the same for any count.
+
+    Examples
+    --------
+    >>> labels = petjoint.segment("pet.nii.gz", "41max", fwhm_mm=7)
+    >>> int(labels.data.max())
+    2
     """
+    psf = None if fwhm_mm is None else given_psf(fwhm_mm)
     if method not in get_args(SegmentMethod):
         raise PetjointError(
             f"There is no method {method!r}. Choose from {', '.join(get_args(SegmentMethod))}."
         )
     if regions is not None and method not in THRESHOLD_COLUMNS:
         raise PetjointError(f"Method {method} takes no regions. Leave them out, or choose a threshold.")
-    if method in NEEDS_SUV and checked(scan).unit != Unit.SUV:
+    scan = given_scan(scan, options)
+    if method in NEEDS_SUV and scan.unit != Unit.SUV:
         raise PetjointError(
             f"Method {method} needs SUV, and the scan's unit is {scan.unit}. Use 41max or a50p, or read it "
             "with --units suv, or with --stored-units suv if it is in SUV already."
@@ -65,16 +77,16 @@ def segment(
         if method in SEGMENTERS:
             labels, notes = scan.from_canonical(_classes(working, method)), static.notes
         elif regions is None:
-            result = run(static, fwhm_mm)
+            result = run(static, psf)
             labels, notes = result.lesions.data, result.warnings
             if method != "joint":
                 labels, missing = _thresholded(static, regions_of(result.lesions, static)[0], method, labels)
                 notes += missing
         else:
-            placed, notes = regions_on(regions, static)
+            placed, notes = chosen_regions(regions, static)
             labels, missing = _thresholded(static, placed, method, None)
             notes = static.notes + notes + missing
-    return Image(labels, scan.affine, "label", notes=notes)
+    return Image(labels, scan.affine, Unit.LABEL, notes=notes)
 
 
 def _classes(working: Image, method: str) -> np.ndarray:

@@ -5,19 +5,25 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from petjoint.io.images.formats import check_output_name, write_image_file
+from petjoint.io.images.in_memory import as_image
 from petjoint.io.results.folders import output_file
 from petjoint.io.suv.sidecar import describe, encode, is_own, sidecar_path
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
-from petjoint.model.image import Image
+from petjoint.model.image import AnyImage
 
 
-def write(image: Image, path: str | Path, *, sidecar: bool = False) -> None:
+def write(image: AnyImage, path: str | Path, *, sidecar: bool = False) -> None:
     """Save an image as .nii.gz, .nii, .nrrd or .mha. The file appears only once it is complete.
 
     Its header keeps the unit, frame times and acquisition, which `read` brings back. With `sidecar` they
     also go into a JSON file of PET-BIDS fields. One that petjoint wrote before is always brought up to date.
+
+    Examples
+    --------
+    >>> petjoint.write(petjoint.read("pet.nii.gz"), "copy.nii.gz", sidecar=True)
     """
+    image = as_image(image)
     path = Path(path)
     check_output(path, sidecar=sidecar)
     beside = sidecar_path(path)

@@ -5,14 +5,16 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK
 
 from petjoint.io.guards import check_size
+from petjoint.io.images.in_memory import of_simpleitk
 from petjoint.io.images.nifti import storable
-from petjoint.io.images.raw import LPS_TO_RAS, MM_PER_LENGTH_UNIT, as_volumes
+from petjoint.io.images.raw import MM_PER_LENGTH_UNIT
 from petjoint.io.suv.sidecar import OWN_KEY, describe, encode
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
@@ -62,25 +64,14 @@ def read_itk(path: Path) -> tuple[Image, str | None]:
     if axes < 3:
         raise PetjointError(f"{path} is a single 2D image. Give a volume.")
     with _refusing_quietly(path):
-        data = SimpleITK.GetArrayFromImage(reader.Execute())
-    data = (np.moveaxis(data, -1, 0) if components > 1 else data).T
+        image, record = of_simpleitk(reader.Execute())
     with path.open(encoding="utf-8", errors="replace") as file:
         unit = _LENGTH_UNIT.search(file.read(_HEADER_BYTES))
-    affine = np.eye(4)
-    affine[:3, :3] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:3, :3]
-    affine[:3, 3] = reader.GetOrigin()[:3]
-    affine[:3] *= MM_PER_LENGTH_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
-    record = reader.GetMetaData(OWN_KEY) if reader.HasMetaDataKey(OWN_KEY) else None
-    return Image(as_volumes(data), LPS_TO_RAS @ affine), record
+    mm = MM_PER_LENGTH_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
+    return Image(image.data, np.diag([mm, mm, mm, 1]) @ image.affine), record
 
 
 def write_itk(image: Image, path: Path) -> None:
-    axes, affine = image.data.ndim, LPS_TO_RAS @ image.affine
-    direction = np.eye(axes)
-    direction[:3, :3] = affine[:3, :3] / image.spacing_mm
-    file = SimpleITK.GetImageFromArray(storable(image.data).T, isVector=False)
-    file.SetDirection(direction.ravel().tolist())
-    file.SetSpacing([*image.spacing_mm.tolist(), 1.0][:axes])
-    file.SetOrigin([*affine[:3, 3].tolist(), 0.0][:axes])
+    file = replace(image, data=storable(image.data)).to_simpleitk()
     file.SetMetaData(OWN_KEY, encode(describe(image)))
     SimpleITK.WriteImage(file, str(path), useCompression=True, compressionLevel=1)

@@ -43,9 +43,12 @@ def read_nifti(path: Path) -> tuple[Image, bytes | None]:
         data *= slope
         data += intercept or 0
     affine, notes = _placement(header, header_path)
+    return Image(as_volumes(data), affine, notes=notes), own_record(header)
+
+
+def own_record(header: Any) -> bytes | None:
     records = (extension.content.rstrip(b"\0") for extension in getattr(header, "extensions", ()))
-    record = next((text for text in records if text[:1] == b"{" and f'"{OWN_KEY}":'.encode() in text), None)
-    return Image(as_volumes(data), affine, notes=notes), record
+    return next((text for text in records if text[:1] == b"{" and f'"{OWN_KEY}":'.encode() in text), None)
 
 
 def _pair(path: Path) -> tuple[Path, Path]:
