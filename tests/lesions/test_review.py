@@ -12,6 +12,7 @@ from review_scene import (
     FAINT,
     FWHM_MM,
     NODE,
+    POSITIONS_MM,
     ball,
     make_scan,
     read_rows,
@@ -24,10 +25,11 @@ from petjoint.io.results.edits import read_edits
 from petjoint.lesions.detection.finding import find_outlines
 from petjoint.lesions.estimates import Estimate, Quantity
 from petjoint.model.edits import Edit, Edits, LeftOut
+from petjoint.model.given import Given
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.run_options import RunOptions
-from petjoint.workflow.review import Review
+from petjoint.workflow.review import verdict_on
 
 CAPSULE = tuple(np.mean(CAPSULE_ENDS, axis=0))
 
@@ -120,10 +122,55 @@ def test_a_missed_lesion_is_added_and_measured_even_in_an_excluded_region(scan, 
     assert "added in review" in added.flags
 
 
+@pytest.mark.parametrize("option", ["within", "exclude"])
+def test_a_lesion_that_lies_mostly_beyond_a_border_is_clipped_there_and_not_lost(plain, replay, option):
+    wanted = POSITIONS_MM[..., 0] < -19
+    whole = row_at(plain.table, CAPSULE)
+
+    result = replay(**{option: petjoint.Image(wanted == (option == "within"), AFFINE)})
+
+    inside, beyond = (
+        row_at(result.table, CAPSULE_ENDS[0]),
+        row_at(result.excluded, np.add(CAPSULE, (6, 0, 0))),
+    )
+    assert np.array_equal(result.lesions.data == inside.label, (plain.lesions.data == whole.label) & wanted)
+    assert 0.2 < inside.volume_ml / whole.volume_ml < 0.5
+    assert inside.volume_ml + beyond.volume_ml == pytest.approx(whole.volume_ml)
+    assert inside.total_corrected + beyond.total_corrected == pytest.approx(whole.total_corrected)
+    assert inside.mean_corrected == pytest.approx(6, rel=0.12)
+
+
+def test_the_blur_just_beyond_an_excluded_organ_goes_with_it(plain, replay):
+    result = replay(exclude=petjoint.Image(ball(BLADDER, 13), AFFINE))
+
+    assert [row.volume_ml for row in result.excluded] == [row_at(plain.table, BLADDER).volume_ml]
+    assert len(result.table) == len(plain.table) - 1
+
+
+def test_a_stroke_cuts_a_lesion_and_its_parts_keep_what_was_said_of_it(plain, replay):
+    stroke = [(-7, -23, 265), (-7.2, -20, 265), (-7, -17, 265)]
+    said = Edit("exclude", [CAPSULE]), Edit("name", [CAPSULE], "Heart")
+
+    result = replay(*said, Edit("cut", [CAPSULE, *stroke], along=(0, 0, 1)), Edit("count", CAPSULE_ENDS[1:]))
+
+    tip, (rest,) = row_at(result.table, CAPSULE_ENDS[1]), result.excluded
+    assert (tip.name, rest.name, result.reviewed) == ("Heart", "Heart", True)
+    assert POSITIONS_MM[result.lesions.data == tip.label, 0].min() == -6
+    assert POSITIONS_MM[result.excluded_lesions.data > 0, 0].max() == -9
+
+
+def test_in_version_1_an_exclusion_is_of_one_part_wherever_it_stands(tmp_path):
+    edits = [Edit("exclude", CAPSULE_ENDS[:1]), Edit("split", CAPSULE_ENDS)]
+    record = {"format_version": 1, "edits": [edit.as_record() for edit in edits]}
+    (tmp_path / "edits.json").write_text(json.dumps(record))
+
+    assert list(read_edits(tmp_path / "edits.json").edits) == edits[::-1]
+
+
 def test_edits_that_do_nothing_are_reported(plain, replay):
     failing = (
         Edit("exclude", [EMPTY]),
-        Edit("add", [EMPTY]),
+        Edit("add", [(-68, -50, 250)]),
         Edit("add", [(900, 0, 0)]),
         Edit("add", [np.add(BLADDER, (0, 19, 0))]),
         Edit("merge", [NODE, EMPTY]),
@@ -224,7 +271,7 @@ def test_command_takes_regions_and_keeps_excluded_lesions_in_files_of_their_own(
             [(1, "kidney", "", 5), (3, "", "", 1)],
         ),
         (Edits((), [(20, 0, 0), (40, 0, 0)]), [(1, "kidney", "normal", 3), (2, "", "", 2), (3, "", "", 1)]),
-        (Edits((Edit("merge", [(0, 0, 0), (40, 0, 0)]),)), [(1, "", "", 6)]),
+        (Edits((Edit("merge", [(0, 0, 0), (40, 0, 0)]),)), [(1, "kidney", "", 6)]),
     ],
     ids=["by default", "counted again", "kept by a stored review", "merged with a tumour"],
 )
@@ -234,10 +281,10 @@ def test_what_is_left_out_by_default_is_one_named_row_until_a_review_counts_it(e
         return Estimate(voxel, voxel, np.array([x, 0, 0]), amount, amount, amount, ())
 
     spots = [spot(0, 3), spot(20, 2), spot(40, 1)]
-    review = Review(petjoint.Image(np.ones((41, 2, 2)), np.eye(4)), edits)
+    grid, kidney = petjoint.Image(np.ones((41, 2, 2)), np.eye(4)), LeftOut("kidney", "normal")
 
-    verdict = review.verdict(
-        spots, Psf.of(5), frozenset(), dict.fromkeys(spots[:2], LeftOut("kidney", "normal"))
+    verdict = verdict_on(
+        spots, grid, grid.data, Psf.of(5), Given(edits=edits), [], dict.fromkeys(spots[:2], kidney)
     )
 
     assert [

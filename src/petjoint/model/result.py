@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from petjoint.model.edits import ReplayedEdit
+from petjoint.model.given import Given
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
@@ -134,6 +135,7 @@ class Result:
     fractions: tuple[Patch, ...]
     excluded: tuple[Lesion, ...]
     excluded_lesions: Image
+    given: Given
     edits: tuple[ReplayedEdit, ...]
     reviewed: bool
     anatomy: Image | None

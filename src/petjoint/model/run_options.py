@@ -18,9 +18,9 @@ class RunOptions:
     edits
         A review to replay: the .json file that the report saves.
     within
-        Count only lesions that lie mostly in these regions: FILE, or FILE:NAME,NAME. May be repeated.
+        Count only the uptake in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     exclude
-        Leave out lesions that lie mostly in these regions: FILE, or FILE:NAME,NAME. May be repeated.
+        Leave out the uptake in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     anatomy
         A CT or MR image, aligned with the scan, to show under it in the report.
     frames

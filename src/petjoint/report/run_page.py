@@ -1,6 +1,5 @@
 """report.html: the viewer, the lesion table and the review, with still pictures for print."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -104,7 +103,11 @@ def run_page(result: Result) -> str:
             "fwhm_mm": result.psf.mean_fwhm_mm,
             "volumes": {**volumes, "level": shown.level / unit.size},
             "lesions": [_lesion_data(lesion, landmarks[lesion.label]) for lesion in lesions],
-            "edits": [asdict(edit) for edit in result.edits if edit.applied],
+            "edits": [
+                {"edit": each.edit.as_record(), "labels": each.labels}
+                for each in result.edits
+                if each.applied
+            ],
         },
     )
 

@@ -1,36 +1,38 @@
-"""Replaying a review: outlines are added and split before the fit, and the rest acts on its results."""
+"""Which of the fitted lesions count, and under what name: by the defaults, the regions and the edits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from nibabel.affines import apply_affine
 
-from petjoint.joint import Draft
+from petjoint.lesions.edits.clipping import clipped
+from petjoint.lesions.edits.decisions import Decision, decide
+from petjoint.lesions.edits.locating import Locator
 from petjoint.lesions.edits.merging import merged
-from petjoint.lesions.edits.outlines import Locator, outline_at, split_outline
 from petjoint.lesions.estimates import Estimate
 from petjoint.measures.lesion_table import Finding
 from petjoint.model.edits import (
     IN_EXCLUDED,
     OUTSIDE,
+    RESHAPING,
     STRUCK_OUT,
     Edit,
     Edits,
     LeftOut,
-    Position,
+    Piece,
     ReplayedEdit,
 )
+from petjoint.model.given import Given
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_between, box_start
+from petjoint.model.patch import box_between
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
-from petjoint.model.wording import applicable
+from petjoint.workflow.review_notes import UNSEEN, review_notes
 
-ADDED, SPLIT, MERGED, UNSEEN = "added in review", "split in review", "merged in review", "not seen in review"
-STRADDLES = "crosses a region's border"
-_STRADDLING_SHARE = 0.2
-_MOST_FAILURES_NAMED = 6
+_BY_REGION = OUTSIDE, IN_EXCLUDED
+_COUNTED = LeftOut("", "")
 
 
 @dataclass(frozen=True)
@@ -43,195 +45,159 @@ class Verdict:
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Review:
-    """What a user has said about a scan in the working layout. The regions are on its grid."""
+def verdict_on(
+    estimates: Sequence[Estimate],
+    denoised: Image,
+    corrected: np.ndarray,
+    psf: Psf,
+    given: Given,
+    made: Sequence[np.ndarray],
+    left_out: Mapping[Estimate, LeftOut],
+) -> Verdict:
+    """Lesions are numbered from the highest total uptake down, before any is merged or excluded.
 
-    scan: Image
-    edits: Edits | None = None
-    within: Sequence[Region] = ()
-    exclude: Sequence[Region] = ()
+    The images are in the working layout, and `made` is that of `EditedOutlines`. Lesions in `left_out` do not
+    count, unless the review kept, added or counted them, or the user's regions say what counts.
+    """
+    review = given.edits or Edits()
+    anchors = iter(made)
+    places = [next(anchors) if edit.action in RESHAPING else edit.in_lesions_mm for edit in review.edits]
+    added_mm = [
+        own for edit, own in zip(review.edits, places, strict=True) if edit.action == "add" and len(own)
+    ]
+    defaults = _defaults(estimates, denoised, corrected, psf, given, left_out, added_mm)
+    lesions = _numbered(defaults, given.regions.get("outlines", ()))
+    labels_at = _Labels({label: lesion for label, (lesion, _) in lesions.items()}, denoised, psf)
 
-    def edited_outlines(self, draft: Draft) -> tuple[list[Patch], frozenset[Edit]]:
-        """The outlines after the additions and splits in their order, and the additions that gave one."""
-        scene, outlines, made = draft.scene, draft.outlines, set()
-        for edit in self._edits:
-            points = self._voxels(edit.points_mm) - box_start(scene.body.box)
-            if edit.action == "add":
-                if added := outline_at(points, outlines, scene, draft.denoised, draft.psf):
-                    outlines = [*outlines, added]
-                    made.add(edit)
-            elif edit.action == "split":
-                outlines = split_outline(outlines, points, draft.denoised, scene.spacing_mm, draft.psf)
-        return outlines, frozenset(made)
+    hits = [(edit, labels_at(own)) for edit, own in zip(review.edits, places, strict=True)]
+    kept = labels_at(review.kept_mm or ())
+    pieces, piece_of = _pieces(lesions, hits, kept)
+    hits = [(edit, [piece_of[label] for label in own]) for edit, own in hits]
+    decisions = decide(pieces, [hit for hit in hits if _takes_effect(*hit)])
 
-    def verdict(
-        self, estimates: list[Estimate], psf: Psf, made: frozenset[Edit], left_out: Mapping[Estimate, LeftOut]
-    ) -> Verdict:
-        """The lesions, numbered from the highest total uptake down before any is merged or excluded.
+    seen = {*(piece_of[label] for label in kept), *(label for _, own in hits for label in own)}
+    is_open = review.kept_mm is None or not review.confirmed
+    findings, described = [], {}
+    for label in sorted(pieces):
+        members = sorted(decisions[label].merged_with)
+        described[label] = Piece(label, members[0], pieces[label][1].name, pieces[label][1].reason)
+        if label == members[0]:
+            own = [(*pieces[member], decisions[member]) for member in members]
+            findings.append(_finding(label, own, seen=is_open or not seen.isdisjoint(members)))
 
-        Those in `left_out` are not counted, unless the review kept, added or counted them.
-        """
-        estimates = sorted(estimates, key=lambda estimate: -estimate.total.value)
-        locator = Locator([estimate.mask for estimate in estimates], self.scan.spacing_mm, psf)
-
-        def labels_at(points_mm: Sequence[Position]) -> list[int]:
-            found = map(locator.find, self._voxels(points_mm))
-            return [0 if index is None else index + 1 for index in found]
-
-        hits = [(edit, labels_at(edit.in_lesions_mm)) for edit in self._edits]
-        kept_mm = self.edits.kept_mm if self.edits else None
-        by_default = {label: left_out[each] for label, each in enumerate(estimates, 1) if each in left_out}
-        final, by_default = _groups(len(estimates), hits, labels_at(kept_mm or ()), by_default)
-        pointed_at = [label for _, labels in hits for label in labels]
-        seen = final if kept_mm is None else final[labels_at(kept_mm) + pointed_at]
-        findings = []
-        for label in np.unique(final[1:]).tolist():
-            members = np.flatnonzero(final == label).tolist()
-            own = [
-                edit for edit, labels in hits if _finds_its_lesions(edit, labels) and label in final[labels]
-            ]
-            estimate = merged([estimates[member - 1] for member in members])
-            default = by_default[label] if by_default.keys() >= {*members} else None
-            findings.append(
-                self._finding(
-                    label, estimate, own, default, added=not made.isdisjoint(own), seen=label in seen
-                )
-            )
-
-        counted = [each.estimate.mask for each in findings if not each.excluded]
-        replayed = tuple(
-            ReplayedEdit(
-                edit,
-                tuple(final[labels].tolist()),
-                _finds_its_lesions(edit, labels)
-                and (edit.action != "add" or edit in made or self._is_found(edit, counted)),
-            )
-            for edit, labels in hits
+    def replayed(edit: Edit, own: list[int]) -> ReplayedEdit:
+        if own:
+            return ReplayedEdit(edit, tuple(map(described.get, own)), _takes_effect(edit, own))
+        there = tuple(described.get(piece_of[label]) for label in labels_at(edit.in_lesions_mm))
+        # With other settings, a lesion that had been missed may be found without the edit.
+        is_found = edit.action == "add" and any(
+            labels_at.is_inside(edit.points_mm[0], each.estimate) for each in findings if not each.excluded
         )
-        failed = [each.edit for each in replayed if not each.applied]
-        # A failed edit is reported once, and not again for the lesion that it should have made.
-        unmade_mm = {point for edit in failed for point in edit.points_mm}
-        kept = final[labels_at([point for point in kept_mm or () if point not in unmade_mm])].tolist()
-        warnings = _failures(replayed, lists_kept=kept_mm is not None) + _surprises(findings, replayed, kept)
-        return Verdict(findings, replayed, self.edits is not None and not warnings, warnings)
+        return ReplayedEdit(edit, there, is_found)
 
-    @property
-    def _edits(self) -> tuple[Edit, ...]:
-        return self.edits.edits if self.edits else ()
+    edits = tuple(replayed(*hit) for hit in hits)
+    kept_rows = [described[piece_of[label]].row if label else 0 for label in kept]
+    warnings = review_notes(review, edits, findings, kept_rows)
+    return Verdict(findings, edits, given.edits is not None and review.confirmed and not warnings, warnings)
 
-    def _voxels(self, points_mm: Sequence[Position]) -> np.ndarray:
-        return apply_affine(np.linalg.inv(self.scan.affine), np.reshape(points_mm, (-1, 3)))
 
-    def _is_found(self, edit: Edit, counted: list[Patch]) -> bool:
-        """With other settings, a lesion that had been missed may be found without the edit."""
-        voxel = self._voxels(edit.points_mm)[0].round()
-        box = box_between(voxel, voxel + 1)
-        return any(mask.within(box).any() for mask in counted)
+class _Labels:
+    """Gives the label of the lesion at each RAS point, and 0 where there is none."""
 
-    def _finding(
-        self,
-        label: int,
-        estimate: Estimate,
-        edits: list[Edit],
-        default: LeftOut | None,
-        *,
-        added: bool,
-        seen: bool,
-    ) -> Finding:
-        actions = {edit.action for edit in edits}
-        outside = 1 - _share(estimate.fractions, self.within) if self.within else 0.0
-        struck = _share(estimate.fractions, self.exclude)
+    def __init__(self, lesions: Mapping[int, Estimate], grid: Image, psf: Psf) -> None:
+        self._labels, self._to_voxels = list(lesions), np.linalg.inv(grid.affine)
+        self._locator = Locator([lesion.mask for lesion in lesions.values()], grid.spacing_mm, psf)
+
+    def __call__(self, points_mm: Sequence | np.ndarray) -> list[int]:
+        found = map(self._locator.find, apply_affine(self._to_voxels, np.reshape(points_mm, (-1, 3))))
+        return [0 if index is None else self._labels[index] for index in found]
+
+    def is_inside(self, point_mm: Sequence[float], lesion: Estimate) -> bool:
+        voxel = apply_affine(self._to_voxels, point_mm).round()
+        return bool(lesion.mask.within(box_between(voxel, voxel + 1)).any())
+
+
+def _defaults(
+    estimates: Sequence[Estimate],
+    denoised: Image,
+    corrected: np.ndarray,
+    psf: Psf,
+    given: Given,
+    left_out: Mapping[Estimate, LeftOut],
+    added_mm: Sequence,
+) -> dict[Estimate, LeftOut]:
+    """The lesions, divided at the regions' borders, and what each is without edits."""
+    within, exclude = ([each.mask for each in given.regions.get(role, ())] for role in ("within", "exclude"))
+    added = _Labels(dict(enumerate(estimates, 1)), denoised, psf)(added_mm)
+    if within or "outlines" in given.regions:
+        left_out = {}
+    defaults = {}
+    for number, whole in enumerate(estimates, 1):
         # Pointing at a lesion says more than a region does.
-        by_region = max(outside, struck) > 0.5 and not added
-        reasons = applicable(
-            {
-                OUTSIDE: by_region and outside > 0.5,
-                IN_EXCLUDED: by_region,
-                STRUCK_OUT: "exclude" in actions,
-                **({default.reason: "count" not in actions} if default else {}),
-                "": True,
-            }
-        )
-        flags = {
-            ADDED: added,
-            SPLIT: "split" in actions,
-            MERGED: "merge" in actions,
-            OUTSIDE: by_region and outside > 0.5,
-            IN_EXCLUDED: by_region and struck > 0.5,
-            STRADDLES: _STRADDLING_SHARE < max(outside, struck) < 1 - _STRADDLING_SHARE,
-            UNSEEN: not (seen or reasons[0]),
-        }
-        estimate = replace(estimate, flags=(*estimate.flags, *(flag for flag, up in flags.items() if up)))
-        names = [default.name if default else "", *(edit.name for edit in edits if edit.action == "name")]
-        return Finding(label, estimate, names[-1], reasons[0])
+        if number in added:
+            defaults[whole] = _COUNTED
+            continue
+        for reason, part in clipped(whole, within, exclude, denoised, corrected, psf.mean_fwhm_mm).items():
+            defaults[part] = LeftOut("", reason) if reason else left_out.get(part, _COUNTED)
+    return defaults
 
 
-def _groups(
-    count: int, hits: list[tuple[Edit, list[int]]], kept: list[int], by_default: dict[int, LeftOut]
-) -> tuple[np.ndarray, dict[int, LeftOut]]:
-    """Each label's row, which is the lowest label that it is merged with, and the defaults that still hold.
+def _numbered(
+    defaults: Mapping[Estimate, LeftOut], outlines: Sequence[Region]
+) -> dict[int, tuple[Estimate, LeftOut]]:
+    """A lesion that a user outlined has its region's name and, unless a part of it took that, its label."""
+    masks = [region.mask for region in outlines]
+    taken = {region.label for region in outlines}
+    free, lesions = (label for label in count(1) if label not in taken), {}
+    for lesion in sorted(defaults, key=lambda lesion: -lesion.total.value):
+        label, default, own = 0, defaults[lesion], lesion.mask
+        shared = [np.count_nonzero(mask.within(own.box) & own.values) for mask in masks]
+        if any(shared):
+            region = outlines[int(np.argmax(shared))]
+            label, default = region.label, replace(default, name=region.name)
+        is_usable = 0 < label <= np.iinfo(np.uint16).max and label not in lesions
+        lesions[label if is_usable else next(free)] = lesion, default
+    return lesions
 
-    Label 0 stands for no lesion. What a review kept or added is no part of an organ, unless it counts that
-    organ as a whole, and the parts of a split keep rows of their own.
+
+def _pieces(
+    lesions: Mapping[int, tuple[Estimate, LeftOut]], hits: list[tuple[Edit, list[int]]], kept: list[int]
+) -> tuple[dict[int, tuple[Estimate, LeftOut]], dict[int, int]]:
+    """The lesions with each organ's as one, and the piece that each lesion is in, both by label.
+
+    What a review kept is no part of an organ, unless it counts that organ as a whole. The parts that a review
+    makes of one keep rows of their own.
     """
 
-    def at(action: str) -> set[int]:
-        return {label for edit, labels in hits if edit.action == action for label in labels}
+    def at(*actions: str) -> set[int]:
+        return {label for edit, own in hits if edit.action in actions for label in own}
 
-    freed = {*kept, *at("add")} - at("count")
-    by_default = {label: why for label, why in by_default.items() if label not in freed}
-    organs: dict[str, list[int]] = {}
-    for label in by_default.keys() - at("split"):
-        organs.setdefault(by_default[label].name, []).append(label)
-    final = np.arange(count + 1)
-    for labels in [*organs.values(), *(labels for edit, labels in hits if edit.action == "merge")]:
-        if all(labels):
-            final[np.isin(final, final[labels])] = final[labels].min()
-    return final, by_default
-
-
-def _share(fractions: Patch, regions: Sequence[Region]) -> float:
-    """The share of a lesion's volume that lies in any of the regions."""
-    covered = np.minimum(sum(region.fractions.within(fractions.box) for region in regions), 1)
-    return float((fractions.values * covered).sum() / max(fractions.values.sum(), 1e-9))
+    freed, apart = set(kept) - at("count"), at("split", "cut")
+    groups: dict[str | int, list[int]] = {}
+    defaults = {}
+    for label, (_, default) in sorted(lesions.items()):
+        is_organ = default.reason not in ("", *_BY_REGION)
+        defaults[label] = _COUNTED if is_organ and label in freed else default
+        shares_row = is_organ and label not in freed | apart
+        groups.setdefault(default.name if shares_row else label, []).append(label)
+    pieces = {
+        own[0]: (merged([lesions[each][0] for each in own]), defaults[own[0]]) for own in groups.values()
+    }
+    return pieces, {0: 0} | {label: own[0] for own in groups.values() for label in own}
 
 
-def _finds_its_lesions(edit: Edit, labels: list[int]) -> bool:
-    return all(labels) and (edit.action != "split" or len(set(labels)) == len(labels))
+def _takes_effect(edit: Edit, labels: list[int]) -> bool:
+    divides = edit.action in ("split", "cut")
+    return bool(labels) and all(labels) and not (divides and len(set(labels)) < len(labels))
 
 
-def _failures(edits: Sequence[ReplayedEdit], *, lists_kept: bool) -> tuple[str, ...]:
-    """Where the kept lesions are listed, nothing can count unseen, so an idle exclusion does no harm."""
-    failed = [each for each in edits if not (each.applied or (lists_kept and each.edit.action == "exclude"))]
-    if len(failed) <= _MOST_FAILURES_NAMED:
-        return tuple(map(_not_applied, failed))
-    return (f"{len(failed)} of the {len(edits)} edits were not applied. Check that they are this scan's.",)
-
-
-def _not_applied(replayed: ReplayedEdit) -> str:
-    if replayed.edit.action == "add":
-        cause = "nothing stands out there on its own"
-    else:
-        cause = "its points are too close together" if all(replayed.labels) else "it finds no lesion"
-    return (
-        f"The edit '{replayed.edit}' was not applied: {cause}. Make it again in this report or do without "
-        "it, and save the review."
-    )
-
-
-def _surprises(findings: list[Finding], edits: Sequence[ReplayedEdit], kept: list[int]) -> tuple[str, ...]:
-    """How the lesions differ from those that the reviewer saw. `kept` has 0 for each that is gone."""
-    unseen = [each.label for each in findings if UNSEEN in each.estimate.flags]
-    struck = {each.labels[0] for each in edits if each.applied and each.edit.action == "exclude"}
-    disputed = sorted(struck.intersection(kept))
-    return applicable(
-        {
-            f"The review did not cover lesion {', '.join(map(str, unseen))}. Look at this report and save "
-            "the review again.": unseen,
-            f"{kept.count(0)} of the lesions kept in the review were not found this time. Check that the "
-            "edits are this scan's, and add what is missing.": 0 in kept,
-            f"Lesion {', '.join(map(str, disputed))} is excluded, but now also holds uptake that the review "
-            "kept. Split it or count it in this report, and save the review again.": disputed,
-        }
-    )
+def _finding(label: int, pieces: list[tuple[Estimate, LeftOut, Decision]], *, seen: bool) -> Finding:
+    estimates, defaults, decisions = zip(*pieces, strict=True)
+    counts = {decision.counts for decision in decisions}
+    is_left_out = all(default.reason for default in defaults) and True not in counts
+    reason = STRUCK_OUT if False in counts else defaults[0].reason if is_left_out else ""
+    names = [each.name for each in decisions if each.name is not None] + [each.name for each in defaults]
+    flags = [flag for decision in decisions for flag in decision.flags]
+    flags += [reason] if reason in _BY_REGION else [] if seen or reason else [UNSEEN]
+    estimate = merged(estimates)
+    return Finding(label, replace(estimate, flags=(*estimate.flags, *dict.fromkeys(flags))), names[0], reason)

@@ -9,35 +9,29 @@ from nibabel.affines import apply_affine
 from petjoint.io.results.edits import read_edits
 from petjoint.model.edits import Edits
 from petjoint.model.errors import PetjointError
+from petjoint.model.given import Given
 from petjoint.model.image import Image, ImageSource
 from petjoint.model.patch import corners
+from petjoint.model.psf import Psf
 from petjoint.model.region import Region
 from petjoint.workflow.regions import chosen_regions
-from petjoint.workflow.review import Review
 
 RegionFile = ImageSource
 
 
-def gather_review(
-    scan: Image,
-    edits: Edits | str | Path | None,
-    within: RegionFile | Sequence[RegionFile],
-    exclude: RegionFile | Sequence[RegionFile],
-) -> tuple[Review, tuple[str, ...]]:
-    """The review of a scan in the working layout, and notes on its regions."""
-    notes: list[str] = []
-
-    def regions(sources: RegionFile | Sequence[RegionFile]) -> list[Region]:
-        found = []
+def gather_given(
+    scan: Image, psf: Psf | None, edits: Edits | str | Path | None, **files: RegionFile | Sequence[RegionFile]
+) -> Given:
+    """For a scan in the working layout. Each keyword is an option that takes regions."""
+    notes, regions = scan.notes, dict[str, tuple[Region, ...]]()
+    for option, sources in files.items():
         for source in [sources] if isinstance(sources, RegionFile) else sources:
             own, own_notes = chosen_regions(source, scan)
-            found += own
-            notes.extend(own_notes)
-        return found
-
+            regions[option] = (*regions.get(option, ()), *own)
+            notes += own_notes
     if edits is not None and not isinstance(edits, Edits):
         edits = read_edits(Path(edits))
-    return Review(scan, edits, regions(within), regions(exclude)), tuple(notes)
+    return Given(psf=psf, edits=edits, regions=regions, notes=notes)
 
 
 def check_anatomy(anatomy: Image, scan: Image) -> None:

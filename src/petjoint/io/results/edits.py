@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from petjoint.model.edits import FORMAT_VERSION, Edit, Edits
+from petjoint.model.edits import FORMAT_VERSION, RESHAPING, Edit, Edits
 from petjoint.model.errors import PetjointError
 
 _LARGEST_BYTES = 1 << 20
@@ -29,6 +29,11 @@ def saved_review(folder: Path) -> Path | None:
 def read_edits(path: Path) -> Edits:
     with path.open("rb") as file:
         content = file.read(_LARGEST_BYTES + 1)
+    return parse_edits(content, path)
+
+
+def parse_edits(content: bytes, path: Path | str) -> Edits:
+    """`path` is what messages call it."""
     if len(content) > _LARGEST_BYTES:
         raise PetjointError(f"{path} is over 1 MB, too large for edits. Give the file that the report saved.")
     try:
@@ -39,18 +44,22 @@ def read_edits(path: Path) -> Edits:
         ) from None
     if not isinstance(record, dict) or not isinstance(record.get("edits"), list):
         raise PetjointError(f'{path} has no list of "edits". Give the file that the report saved.')
-    # Later versions only add actions.
     if (found := record.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise PetjointError(
             f"{path} has format_version {found!r}, and this petjoint reads 1 to {FORMAT_VERSION}. "
             "Update petjoint, or save the edits from the report again."
         )
     # A misspelt kept_mm would make every lesion count as seen.
-    if unknown := record.keys() - {"format_version", "edits", "kept_mm"}:
+    if unknown := record.keys() - {"format_version", "edits", "kept_mm", "confirmed"}:
         raise PetjointError(f'{path} has the unknown key {min(unknown)!r}. Use only "edits" and "kept_mm".')
-    edits = tuple(_edit(entry, f"{path}, edit {number}") for number, entry in enumerate(record["edits"], 1))
+    if not isinstance(confirmed := record.get("confirmed", True), bool):
+        raise PetjointError(f'{path}: Give "confirmed" as true or false, without quotes.')
+    edits = [_edit(entry, f"{path}, edit {number}") for number, entry in enumerate(record["edits"], 1)]
+    if found == 1:
+        # In version 1, names and exclusions spoke of the lesions as they were in the end.
+        edits.sort(key=lambda edit: (edit.action not in RESHAPING, edit.action != "merge"))
     try:
-        return Edits(edits, record.get("kept_mm"))
+        return Edits(tuple(edits), record.get("kept_mm"), confirmed)
     except PetjointError as error:
         raise PetjointError(f"{path}, kept_mm: {error}") from None
 
@@ -58,7 +67,9 @@ def read_edits(path: Path) -> Edits:
 def _edit(entry: Any, where: str) -> Edit:
     if not isinstance(entry, dict) or not {"action", "points_mm"} <= entry.keys():
         raise PetjointError(f'{where}: Give each edit an "action" and "points_mm".')
+    action: Any = str(entry["action"]).strip().lower()
     try:
-        return Edit(str(entry["action"]).strip().lower(), entry["points_mm"], entry.get("name", ""))  # type: ignore[arg-type]
+        name: Any = entry.get("name", None if action == "name" else "")
+        return Edit(action, entry["points_mm"], name, entry.get("volume_ml"), entry.get("along"))
     except PetjointError as error:
         raise PetjointError(f"{where}: {error}") from None

@@ -39,7 +39,8 @@ def run_record(result: Result) -> dict[str, Any]:
         "reviewed": result.reviewed,
         "totals": table_totals(result.table),
         "edits": [
-            {**asdict(each.edit), "labels": each.labels, "applied": each.applied} for each in result.edits
+            {"name": "", **each.edit.as_record(), "labels": each.labels, "applied": each.applied}
+            for each in result.edits
         ],
         "warnings": result.warnings,
         "histogram": asdict(result.histogram),

@@ -1,174 +1,70 @@
-"""Adding and splitting first outlines at a reviewer's points, so that they are fitted like any other.
+"""Changing the first outlines as a reviewer asks, so that they are fitted like any others."""
 
-Points are in voxels of the image that the masks are on.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
-from skimage.segmentation import watershed
+from nibabel.affines import apply_affine
 
-from petjoint.lesions.detection.outlines import fill_core, tight
-from petjoint.lesions.fitting.lesions import LEAST_FWHM_VOX
-from petjoint.model.image import Box
-from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_box
+from petjoint.lesions.edits.adding import outline_at
+from petjoint.lesions.edits.locating import Locator, heart_of
+from petjoint.lesions.edits.reshaping import cut, resized, split
+from petjoint.model.edits import RESHAPING, Edit
+from petjoint.model.patch import Patch, box_start
 from petjoint.model.psf import Psf
-from petjoint.restoration.body import BODY_SHARE
 from petjoint.restoration.scene import Scene
 
-# The radii, in FWHM, at which to look for an added lesion's surroundings.
-_RADII = (2.5, 5.0, 9.0)
-_LEAST_CONTRAST = 1.15
-# In FWHM beyond the point on a mass's edge: how far it may reach, and where its surroundings end.
-_MASS_SLACK, _MASS_RING, _LEVEL_ROUNDS = 0.7, 2.0, 8
-# Where uptake has no valley between two points, a split falls midway. In shares of the peak, per FWHM.
-_COMPACTNESS = 0.05
 
+@dataclass(frozen=True)
+class EditedOutlines:
+    """`made` has, for each edit that changes outlines, an RAS point in each that it made: none if it failed.
 
-class Locator:
-    """Finds the mask that a point is in, or has just missed because outlines move a little between runs."""
-
-    def __init__(self, masks: Sequence[Patch], spacing_mm: np.ndarray, psf: Psf) -> None:
-        self._masks, self._spacing_mm = masks, spacing_mm
-        self._reach_mm = 0.5 * (psf.mean_fwhm_mm + float(np.linalg.norm(spacing_mm)))
-        corners = [[(side.start, side.stop - 1) for side in mask.box] for mask in masks]
-        self._first, self._last = np.reshape(corners, (-1, 3, 2)).transpose(2, 0, 1)
-
-    def find(self, point: np.ndarray) -> int | None:
-        """The index of the nearest mask within reach."""
-        gaps_mm = (np.clip(point, self._first, self._last) - point) * self._spacing_mm
-        nearest, least_mm = None, self._reach_mm
-        for index in np.flatnonzero(np.linalg.norm(gaps_mm, axis=1) < least_mm).tolist():
-            box = _box_at(point, self._reach_mm / self._spacing_mm + 1)
-            voxels = np.argwhere(self._masks[index].within(box)) + box_start(box)
-            away_mm = np.linalg.norm((voxels - point) * self._spacing_mm, axis=1).min(initial=np.inf)
-            if away_mm < least_mm:
-                nearest, least_mm = index, away_mm
-        return nearest
-
-
-def outline_at(
-    points: np.ndarray, outlines: list[Patch], scene: Scene, denoised: np.ndarray, psf: Psf
-) -> Patch | None:
-    """A new outline around the first point, if something stands out there apart from the other outlines.
-
-    It is that of the nearest peak or, given a second point well beyond, of the mass that reaches so far.
+    The `fixed` outlines are the user's own, and the fit must not move them.
     """
-    voxel = points[0].round().astype(int)
-    if (voxel < 0).any() or (voxel >= denoised.shape).any():
-        return None
-    fwhm_vox = np.maximum(psf.fwhm_mm / scene.spacing_mm, LEAST_FWHM_VOX)
-    radius = float(np.linalg.norm((points[-1] - points[0]) / fwhm_vox))
-    box = grow_box(_box_at(points[0], max(_RADII[-1], radius + _MASS_RING) * fwhm_vox), 2, denoised.shape)
-    taken = np.zeros(box_shape(box), bool)
-    for outline in outlines:
-        taken |= outline.within(box)
-    click = tuple(voxel - box_start(box))
-    if taken[click]:
-        return None
-    # What was missed is often a small, faint focus that the denoiser has flattened.
-    for image in denoised[box], (denoised[box] + scene.measured[box]) / 2:
-        if radius > _RADII[0]:
-            mask = _outline_mass(image, taken, _fwhms_from(click, image.shape, fwhm_vox) - radius)
+
+    outlines: list[Patch]
+    fixed: frozenset[Patch]
+    made: list[np.ndarray]
+
+
+def edit_outlines(
+    edits: Sequence[Edit],
+    outlines: list[Patch],
+    fixed: Collection[Patch],
+    scene: Scene,
+    affine: np.ndarray,
+    denoised: np.ndarray,
+    psf: Psf,
+) -> EditedOutlines:
+    """The edits, in their order. `affine` is that of the image that the scene is a part of."""
+    to_voxels, start, fwhm_mm = np.linalg.inv(affine), box_start(scene.body.box), psf.mean_fwhm_mm
+    outlines, fixed, made = list(outlines), set(fixed), []
+    for edit in (edit for edit in edits if edit.action in RESHAPING):
+        points = apply_affine(to_voxels, edit.points_mm) - start
+        locator = Locator(outlines, scene.spacing_mm, psf)
+        owners = np.array([locator.find(point) for point in points[: len(edit.in_lesions_mm)]])
+        anchors, parts = points[: len(owners)], {}
+        if edit.action == "add":
+            added = outline_at(points, outlines, scene, denoised, psf)
+            outlines += [added] if added else []
+            anchors = anchors if added else anchors[:0]
+        elif None in owners:
+            anchors = anchors[:0]
+        elif edit.action == "split":
+            for index in set(owners.tolist()):
+                parts[index] = split(
+                    outlines[index], points[owners == index], denoised, scene.spacing_mm, fwhm_mm
+                )
+        elif edit.action == "cut":
+            along = to_voxels[:3, :3] @ np.array(edit.along)
+            parts[owners[0]] = halves = cut(outlines[owners[0]], points[1:], along, scene.spacing_mm)
+            anchors = np.array([heart_of(half, denoised) for half in halves]) if halves[1:] else anchors[:0]
         else:
-            mask = _outline_peak(image, taken, _climb(image, click), fwhm_vox)
-        if mask is not None:
-            added = tight(mask, box_start(box))
-            if Locator([added], scene.spacing_mm, psf).find(points[0]) is not None:
-                return added
-    return None
-
-
-def split_outline(
-    outlines: list[Patch], points: np.ndarray, denoised: np.ndarray, spacing_mm: np.ndarray, psf: Psf
-) -> list[Patch]:
-    """The outlines, with each that holds several of the points divided among them along its valleys."""
-    locator = Locator(outlines, spacing_mm, psf)
-    owners = [locator.find(point) for point in points]
-    compactness = _COMPACTNESS * spacing_mm.mean() / psf.mean_fwhm_mm
-    parts = []
-    for index, outline in enumerate(outlines):
-        own = points[[owner == index for owner in owners]] - box_start(outline.box)
-        if len(own) < 2:
-            parts.append(outline)
-            continue
-        image, voxels = denoised[outline.box], np.argwhere(outline.values)
-        markers = np.zeros(image.shape, np.int32)
-        for number, point in enumerate(own, 1):
-            markers[tuple(voxels[np.linalg.norm((voxels - point) * spacing_mm, axis=1).argmin()])] = number
-        heights = np.where(outline.values, image / image[outline.values].max(), 0)
-        basins = watershed(-heights, markers, compactness=compactness) * outline.values
-        parts += [
-            tight(basins == number, box_start(outline.box)) for number in np.unique(markers[markers > 0])
-        ]
-    return parts
-
-
-def _box_at(point: np.ndarray, reach_vox: np.ndarray) -> Box:
-    return box_between(np.floor(point - reach_vox), np.ceil(point + reach_vox) + 1)
-
-
-def _climb(image: np.ndarray, voxel: tuple[int, ...]) -> tuple[int, ...]:
-    """The local maximum that the steepest way up leads to."""
-    while True:
-        box = grow_box(box_between(voxel, np.add(voxel, 1)), 1, image.shape)
-        higher = tuple(box_start(box) + np.unravel_index(image[box].argmax(), box_shape(box)))
-        if image[higher] <= image[voxel]:
-            return voxel
-        voxel = higher
-
-
-def _fwhms_from(voxel: tuple[int, ...], shape: tuple[int, ...], fwhm_vox: np.ndarray) -> np.ndarray:
-    offsets = zip(np.indices(shape, sparse=True), voxel, fwhm_vox, strict=True)
-    return np.sqrt(sum(((index - middle) / width) ** 2 for index, middle, width in offsets))
-
-
-def _outline_mass(image: np.ndarray, taken: np.ndarray, beyond: np.ndarray) -> np.ndarray | None:
-    """The voxels of a ball that are nearer to their own mean than to the tissue around it.
-
-    `beyond` is the distance from the ball's surface, in FWHM.
-    """
-    ball = (beyond < _MASS_SLACK) & ~taken
-    ring = image[(beyond > _MASS_SLACK) & (beyond < _MASS_RING) & ~taken & (image > BODY_SHARE)]
-    if not ring.size:
-        return None
-    background, values = np.median(ring), image[ball]
-    # Even a slender mass fills a tenth of its ball.
-    level = np.quantile(values, 0.9)
-    if level <= _LEAST_CONTRAST * background:
-        return None
-    for _ in range(_LEVEL_ROUNDS):
-        level = (values[values >= level].mean() + background) / 2
-    pieces = ndimage.label(ball & (image > level))[0]
-    return fill_core(pieces == np.bincount(pieces[pieces > 0]).argmax()) & ~taken
-
-
-def _outline_peak(
-    image: np.ndarray, taken: np.ndarray, summit: tuple[int, ...], fwhm_vox: np.ndarray
-) -> np.ndarray | None:
-    """The voxels above half of the peak's height, within the smallest ball that encloses them."""
-    if taken[summit]:
-        return None
-    away, peak = _fwhms_from(summit, image.shape, fwhm_vox), image[summit]
-    unenclosed = None
-    for radius in _RADII:
-        rim = (away > radius - 1) & (away <= radius)
-        if not (rim & ~taken).any():
-            continue
-        background = np.median(image[rim & ~taken])
-        if peak <= _LEAST_CONTRAST * max(background, 0):
-            continue
-        pieces = ndimage.label((image > (peak + background) / 2) & (away <= radius) & ~taken)[0]
-        piece = pieces == pieces[summit]
-        if not (piece & rim).any() and image[piece].max() < 2 * peak:
-            return fill_core(piece) & ~taken
-        if radius == _RADII[0]:
-            unenclosed = piece, rim
-    if unenclosed is None:
-        return None
-    # The peak leans on an organ or a vessel, and keeps what lies on its side of the valley.
-    piece, rim = unenclosed
-    markers = np.where(rim | (image > peak), 2, 0)
-    markers[summit] = 1
-    return watershed(-image, markers, mask=piece) == 1
+            whole, voxels = outlines[owners[0]], round((edit.volume_ml or 0) / scene.voxel_ml)
+            others = [other for other in outlines if other is not whole]
+            parts[owners[0]] = [resized(whole, voxels, others, denoised, psf.fwhm_mm / scene.spacing_mm)]
+            fixed.add(whole)
+        fixed.update(part for index, own in parts.items() if outlines[index] in fixed for part in own)
+        outlines = [part for index, whole in enumerate(outlines) for part in parts.get(index, [whole])]
+        made.append(apply_affine(affine, anchors + start))
+    return EditedOutlines(outlines, frozenset(fixed.intersection(outlines)), made)
