@@ -24,6 +24,8 @@ from scipy.spatial.transform import Rotation
 
 import petjoint
 from petjoint import PetjointError
+from petjoint.io.dicom.search import find_pet
+from petjoint.io.dicom.stack import stack_of
 from petjoint.workflow.read import read_anatomy
 
 CT = {"SOPClassUID": uid.CTImageStorage, "Modality": "CT", "SeriesInstanceUID": "1.2.3.41"}
@@ -245,7 +247,7 @@ def test_geometry_and_values_agree_with_dcm2niix(shared_data, program, tmp_path)
         subprocess.run([program("dcm2niix"), *arguments], check=True, capture_output=True)
         (path,) = tmp_path.glob("*.nii")
         theirs = nibabel.load(path)
-        # Declaring a unit and asking for it leaves the rescaled values as they are, whatever they are.
-        ours = petjoint.read(folder, stored_units="bqml", units="bqml")
-        assert_same(ours, theirs.get_fdata(dtype=np.float32), theirs.affine, "Bq/mL", tolerance=1e-6)
+        stack = stack_of(find_pet(folder, None)[0].files)
+        ours = petjoint.Image(stack.load()[..., 0], stack.affine)
+        assert_same(ours, theirs.get_fdata(dtype=np.float32), theirs.affine, "unknown", tolerance=1e-6)
         path.unlink()

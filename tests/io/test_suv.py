@@ -183,7 +183,7 @@ def test_mouse_weighed_in_grams_gives_no_suv(read):
 @pytest.mark.parametrize("stated", [None, "20190102100000"])
 def test_long_lived_nuclide_needs_a_sure_date(read, stated):
     series = slices(RadionuclideHalfLife=ZIRCONIUM_S, RadiopharmaceuticalStartDateTime=stated)
-    with pytest.raises(PetjointError, match=r"\(0018,1078\)"):
+    with pytest.raises(PetjointError, match=r"\(0018,107[28]\)"):
         read(series, units="suv")
     assert "2263" not in read(series).notes[0], "the days by which the dates were shifted"
     assert read(series, injection_time="2025-03-12 11:00").acquisition["decay_time_s"] == 48 * 3600

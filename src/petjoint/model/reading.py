@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from petjoint.model.errors import PetjointError
 
-UnitName = Literal["suv", "sul", "bqml"]
+UnitName = Literal["suv", "sul", "bqml", "idg"]
 LeanMassName = Literal["janma", "james", "james128"]
 Sex = Literal["M", "F", "O"]
 
@@ -34,9 +34,10 @@ class ReadOptions:
     series
         Which of several PET series to read: its number, its UID or part of its description.
     units
-        The unit to work in. By default SUV for DICOM whose tags allow it, and otherwise the scan's own.
+        The unit to work in; idg is %ID/g. By default SUV for DICOM whose tags allow it, and otherwise the
+        scan's own.
     stored_units
-        The unit of the file's values, if it states none or the wrong one.
+        The unit of the file's values, if it states none, or one that they cannot be in.
     weight_kg
         Body weight, in place of the header's.
     height_cm

@@ -15,6 +15,7 @@ class Unit(StrEnum):
     SUL = "SUL"
     SUV_IDEAL_WEIGHT = "SUVibw"
     SUV_SURFACE = "SUVbsa"
+    PERCENT_ID_PER_G = "%ID/g"
     BQ_PER_ML = "Bq/mL"
     KBQ_PER_ML = "kBq/mL"
     MBQ_PER_ML = "MBq/mL"
@@ -66,6 +67,7 @@ def _plain(text: str) -> str:
 _SPELLINGS = {
     **{_plain(unit): unit for unit in Unit},
     **dict.fromkeys(("suv", "gml", "gmlsuvbw", "suvbwgml"), Unit.SUV),
+    **dict.fromkeys(("idml", "iag", "iaml"), Unit.PERCENT_ID_PER_G),
     "suvlbm": Unit.SUL,
     "cnts": Unit.COUNTS,
 }

@@ -11,8 +11,10 @@ import numpy as np
 from petjoint.io.dicom.files import is_dicom
 from petjoint.io.fwhm import read_fwhm
 from petjoint.io.images.formats import read_described_file, read_image_file
-from petjoint.io.images.in_memory import as_image
-from petjoint.io.suv.conversion import UNITS, Inputs, convert_unit
+from petjoint.io.images.in_memory import as_described_image, as_image
+from petjoint.io.suv.checks import Content
+from petjoint.io.suv.conversion import UNITS, convert_unit
+from petjoint.io.suv.facts import Inputs, NoSuv
 from petjoint.io.suv.sidecar import UNIT_DOUBTS
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image, ImageSource
@@ -67,15 +69,16 @@ def read_pet(source: ImageSource, options: ReadOptions, among: Sequence[Path] = 
     """`read`, which seeks a DICOM series only `among` these files if they are given."""
     log.info("Reading the scan")
     if not isinstance(source, str | Path):
-        image = as_image(source)
+        image, stated = as_described_image(source)
         # The user's own voxels must not be scaled in place.
-        scan, path = _in_units(replace(image, data=image.data.astype(np.float32)), options), Path("the scan")
+        scan = _in_units(replace(image, data=image.data.astype(np.float32)), stated, options)
+        path = Path("the scan")
     elif (path := _existing(source)).is_dir() or is_dicom(path):
         from petjoint.io.dicom.series import read_pet_series
 
         scan = read_pet_series(path, options, among)
     else:
-        scan = _in_units(read_described_file(path), options)
+        scan = _in_units(*read_described_file(path), options)
     axes = scan.affine[:3, :3] / scan.spacing_mm
     shear_deg = np.degrees(np.arcsin(min(np.abs(axes.T @ axes - np.eye(3)).max(), 1)))
     if shear_deg > _MOST_SHEAR_DEG:
@@ -116,26 +119,25 @@ def _existing(path: str | Path) -> Path:
     return path
 
 
-def _in_units(scan: Image, options: ReadOptions) -> Image:
+def _in_units(scan: Image, stated: Inputs, options: ReadOptions) -> Image:
     if options.injection_time is not None:
         raise PetjointError(
             "Only DICOM has a clock to set an injection time against. Give --uptake-time-min."
         )
-    stated = Inputs(scan.acquisition)
-    wanted = stated.given(options)
-    means_suv = any(
-        value is not None for value in (options.weight_kg, options.dose_mbq, options.uptake_time_min)
-    )
-    stored_unit = UNITS.get(options.stored_units or "", scan.unit)
-    unit = UNITS.get(options.units or "", Unit.SUV if means_suv and stored_unit != UNITS["sul"] else None)
-    done = convert_unit(stored_unit, stated, wanted, unit, insist=bool(options.units))
+    means_suv = (options.weight_kg, options.dose_mbq, options.uptake_time_min) != (None,) * 3
+    is_kept = UNITS.get(options.stored_units or "", scan.unit) in (Unit.SUL, Unit.PERCENT_ID_PER_G)
+    usual = Unit.SUV if means_suv and not is_kept else None
+    content = Content(scan.data, scan.voxel_ml, scan.frames)
+    done = convert_unit(content, scan.unit, stated, stated.given(options), options, usual)
+    if done.refusal:
+        raise NoSuv(done.refusal)
     with np.errstate(over="ignore"):
         data = scan.data.astype(np.float32, copy=False)
         if done.factor != 1:
             data *= done.factor
-    frames = scan.frames
-    if frames and options.uptake_time_min is not None:
-        shift_s = 60 * options.uptake_time_min - frames.start_s[0]
+    frames, uptake_s = scan.frames, done.acquisition.get("uptake_time_s")
+    if frames and uptake_s is not None and uptake_s != stated.facts.get("uptake_time_s"):
+        shift_s = uptake_s - frames.start_s[0]
         frames = replace(frames, start_s=tuple(start_s + shift_s for start_s in frames.start_s))
     notes = (note for note in scan.notes if not (options.stored_units and note in UNIT_DOUBTS))
     return Image(data, scan.affine, done.unit, frames, done.acquisition, (*notes, *done.notes), scan.source)

@@ -1,14 +1,17 @@
 """What a PET series' values mean: their unit, and the facts that make an SUV of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import Plane, tag_name
+from petjoint.io.dicom.search import MAKER
 from petjoint.io.dicom.stack import mapped_unit, value_map
-from petjoint.io.suv.conversion import UNITS, Inputs, NoSuv, convert_unit
+from petjoint.io.suv.checks import SMALL_ANIMAL_KG, Content
+from petjoint.io.suv.conversion import convert_unit
+from petjoint.io.suv.facts import TO_INJECTION, Claim, Inputs, NoSuv, claims_of, dose_in_mbq, half_life_of
 from petjoint.model.errors import PetjointError
 from petjoint.model.reading import LIMITS, ReadOptions
 from petjoint.model.units import Unit
@@ -46,11 +49,8 @@ OTHER_UNITS = (
     "UMOLML",
     "STDDEV",
 )
-# Nothing heavier fits a field so narrow and so finely sampled.
-_SMALL_ANIMAL_KG, _SMALL_ANIMAL_FIELD_MM, _SMALL_ANIMAL_PIXEL_MM = 10, 150, 1
-_NOT_ATTENUATION_CORRECTED = (
-    "CorrectedImage (0028,0051) lacks ATTN, so the scan is not corrected for attenuation"
-)
+# Only a small animal fits a field so narrow and so finely sampled.
+_SMALL_ANIMAL_FIELD_MM, _SMALL_ANIMAL_PIXEL_MM = 150, 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,39 +63,48 @@ class Quantity:
     notes: tuple[str, ...]
 
 
-def quantity_of(planes: list[Plane], starts_s: np.ndarray | None, options: ReadOptions) -> Quantity:
-    first = planes[0]
+def quantity_of(
+    planes: list[Plane], starts_s: np.ndarray | None, content: Content, options: ReadOptions
+) -> Quantity:
     stated, stated_lags_s = _inputs(planes, starts_s, ReadOptions())
     is_timed = (options.half_life_s, options.injection_time, options.uptake_time_min) != (None,) * 3
     wanted, lags_s = _inputs(planes, starts_s, options) if is_timed else (stated, stated_lags_s)
     wanted = wanted.given(options)
-    readings = (
-        [(UNITS[options.stored_units], np.ones(len(planes)))] if options.stored_units else _readings(planes)
-    )
 
-    default_unit: str | None = Unit.SUV
+    usual: str | None = Unit.SUV
     notes: tuple[str, ...] = ()
-    corrections = first.text("CorrectedImage").upper()
-    if not is_attenuation_corrected(first):
+    if lacking := _lacking_correction(planes):
         remedy = "" if options.units else " To have SUV all the same, give --units suv."
-        default_unit, notes = None, (f"{_NOT_ATTENUATION_CORRECTED}.{remedy}",)
-
-    unit = UNITS.get(options.units or "", default_unit)
-    stored_unit, scales = max(
-        readings,
-        key=lambda reading: convert_unit(reading[0], stated, wanted, unit, insist=False).unit == unit,
-    )
-    done = convert_unit(stored_unit, stated, wanted, unit, insist=bool(options.units))
+        usual, notes = None, (f"CorrectedImage (0028,0051) lacks {lacking}.{remedy}",)
+    attempts = [
+        (convert_unit(replace(content, scale=scales.mean()), unit, stated, wanted, options, usual), scales)
+        for unit, scales in _readings(planes, options)
+    ]
+    done, scales = min(attempts, key=lambda attempt: attempt[0].is_stuck)
+    if done.refusal:
+        raise NoSuv(done.refusal)
     facts = done.acquisition
-    if stored_unit == Unit.BQ_PER_ML and done.unit != Unit.BQ_PER_ML and lags_s.any():
+    if done.stored_unit == Unit.BQ_PER_ML and done.unit != Unit.BQ_PER_ML and lags_s.any():
         scales = scales * np.exp2(lags_s / facts["half_life_s"])
-    elif stored_unit == Unit.BQ_PER_ML and lags_s.max() > timing.SAME_TIME_S:
+    elif done.stored_unit == Unit.BQ_PER_ML and lags_s.max() > timing.SAME_TIME_S:
         facts = {name: value for name, value in facts.items() if name not in ("decay_time_s", "suv_per_bqml")}
         facts["decay_corrected"] = False
         notes += ("The slices are not corrected for decay to one time, and in Bq/mL they stay so.",)
-    if corrections and "DECY" not in corrections and first.text("DecayCorrection") in ("START", "ADMIN"):
-        notes += ("CorrectedImage (0028,0051) lacks DECY, and DecayCorrection was followed all the same.",)
     return Quantity(done.unit, scales * done.factor, facts, (*done.notes, *notes))
+
+
+def _lacking_correction(planes: list[Plane]) -> str | None:
+    first = planes[0]
+    if not is_attenuation_corrected(first):
+        return "ATTN, so the scan is not corrected for attenuation"
+    corrections = first.text("CorrectedImage").upper()
+    is_disputed = (
+        corrections and "DECY" not in corrections and first.text("DecayCorrection") in ("START", "ADMIN")
+    )
+    # A factor other than 1 shows that the correction was made.
+    if is_disputed and all((plane.number("DecayFactor") or 1) == 1 for plane in planes):
+        return f"DECY, while {first.found('DecayCorrection')}, so the correction for decay is in doubt"
+    return None
 
 
 def is_attenuation_corrected(plane: Plane) -> bool:
@@ -121,7 +130,7 @@ def _stored_as(plane: Plane) -> tuple[str, str]:
     return {"bq/ml": "BQML", "{counts}": "CNTS"}.get(code, code), ""
 
 
-def _readings(planes: list[Plane]) -> list[tuple[str, np.ndarray]]:
+def _readings(planes: list[Plane], options: ReadOptions) -> list[tuple[str, np.ndarray]]:
     """The units that the values can be had in, best first, each with a scale for every plane."""
     if len(kinds := {_stored_as(plane) for plane in planes}) > 1:
         listed = " and ".join(sorted(" ".join(kind).strip() or "none" for kind in kinds))
@@ -133,6 +142,8 @@ def _readings(planes: list[Plane]) -> list[tuple[str, np.ndarray]]:
             (Unit.SUV, _philips_factors(planes, 0x00)),
         )
         return [(unit, factors) for unit, factors in philips if factors is not None] or [("counts", ones)]
+    if (units, suv_type) == ("GML", "") and options.stored_units == "sul":
+        return [(Unit.SUL, ones)]
     if units in ("GML", "CM2ML"):
         return [
             (Unit.SUV_SURFACE if units == "CM2ML" else _UNIT_OF_SUV_TYPE.get(suv_type, Unit.UNKNOWN), ones)
@@ -156,19 +167,26 @@ def _inputs(
     tracer = first.within(timing.TRACER)
     units, suv_type = _stored_as(first)
     weight, height = first.number("PatientWeight"), first.number("PatientSize")
-    dose, half_life_s = tracer.number("RadionuclideTotalDose"), tracer.number("RadionuclideHalfLife")
-    least_s, most_s = LIMITS["half_life_s"]
-    half_life_s = options.half_life_s or (half_life_s if least_s <= (half_life_s or 0) <= most_s else None)
-    # Grams, centimetres and MBq are all met where the standard wants kilograms, metres and Bq.
+    dose, (least_s, most_s) = tracer.number("RadionuclideTotalDose"), LIMITS["half_life_s"]
+    half_lives_s = {
+        tag_name("RadionuclideHalfLife"): tracer.number("RadionuclideHalfLife"),
+        tag_name("RadionuclideCodeSequence"): half_life_of(_meaning(tracer, "RadionuclideCodeSequence")),
+    }
+    half_lives_s = {tag: value for tag, value in half_lives_s.items() if least_s <= (value or 0) <= most_s}
+    half_life_s = options.half_life_s or next(iter(half_lives_s.values()), None)
+    claims = {"half_life_s": claims_of("half_life_s", half_lives_s)}
+    method = first.text("ReconstructionMethod") or first.text("ReconstructionAlgorithm")
+    # Grams and centimetres are met where the standard wants kilograms and metres.
     facts = {
         "weight_kg": weight and (weight / 1000 if weight > 1000 else weight),
         "height_cm": height and (height if height > 3 else round(height * 100, 6)),
         "sex": first.text("PatientSex").upper(),
-        "dose_mbq": dose and (dose if dose < 1e4 else dose / 1e6),
+        "dose_mbq": dose and dose_in_mbq(dose),
         "half_life_s": half_life_s,
         "lean_mass": LEAN_MASS_OF_SUV_TYPE.get(suv_type) if units == "GML" else None,
+        "tracer": tracer.text("Radiopharmaceutical") or _meaning(tracer, "RadiopharmaceuticalCodeSequence"),
         "scanner": f"{first.text('Manufacturer')} {first.text('ManufacturerModelName')}".strip(),
-        "reconstruction": f"{first.text('ReconstructionMethod')} {first.text('ConvolutionKernel')}".strip(),
+        "reconstruction": f"{method} {first.text('ConvolutionKernel')}".strip(),
     }
     gaps = {
         "weight_kg": first.found("PatientWeight"),
@@ -184,7 +202,7 @@ def _inputs(
     }
     if (
         units not in ("GML", "CM2ML")
-        and _SMALL_ANIMAL_KG <= (weight or 0) <= 1000
+        and SMALL_ANIMAL_KG <= (weight or 0) <= 1000
         and _is_of_small_animal(first)
     ):
         del facts["weight_kg"]
@@ -200,14 +218,38 @@ def _inputs(
         if references_s is not None:
             reference_s = float(references_s.min())
             scan_s = reference_s if starts_s is None else float(starts_s.min())
-            if options.uptake_time_min is None:
-                injection_s = timing.injection_s(first, reference_s, half_life_s, options)
-            else:
-                injection_s = scan_s - 60 * options.uptake_time_min
-            facts["uptake_time_s"] = round(scan_s - injection_s, 3)
-            facts.setdefault("decay_time_s", round(reference_s - injection_s, 3))
+            injections_s = timing.injections_s(first, scan_s, half_life_s, options)
+            if facts["decay_reference"] == TO_INJECTION and _is_timed_at(first, scan_s, half_life_s):
+                # The scanner corrected to the injection as it was entered, which was the scan's start.
+                facts["decay_reference"] = "start of the scan"
+            is_at_injection = facts["decay_reference"] == TO_INJECTION
+            claims["decay_time_s"] = [
+                Claim(
+                    source,
+                    {
+                        "uptake_time_s": round(scan_s - injection_s, 3),
+                        "decay_time_s": 0.0 if is_at_injection else round(reference_s - injection_s, 3),
+                    },
+                )
+                for source, injection_s in injections_s
+            ]
+            facts |= claims["decay_time_s"][0].facts
     except NoSuv as reason:
         gaps["decay_time_s"] = str(reason)
         if "decay_reference" not in facts and "NONE" in first.text("DecayCorrection").upper():
             facts["decay_corrected"] = False
-    return Inputs({name: value for name, value in facts.items() if value not in (None, "")}, gaps), lags_s
+    facts = {name: value for name, value in facts.items() if value not in (None, "")}
+    vouched = frozenset({"unit", *facts} if first.text("Manufacturer") == MAKER else ())
+    return Inputs(facts, gaps, claims, vouched), lags_s
+
+
+def _meaning(tracer: Plane, keyword: str) -> str:
+    return tracer.within(keyword).text("CodeMeaning")
+
+
+def _is_timed_at(first: Plane, scan_s: float, half_life_s: float | None) -> bool:
+    try:
+        stated = timing.injections_s(first, scan_s, half_life_s, ReadOptions())
+    except NoSuv:
+        return False
+    return abs(stated[0][1] - scan_s) <= timing.SAME_TIME_S

@@ -28,10 +28,9 @@ class Stack:
     shape: tuple[int, int, int, int]
     affine: np.ndarray
 
-    def load(self, scales: np.ndarray | float = 1.0) -> np.ndarray:
-        """The rescaled values, times a scale for each plane, with four axes."""
+    def load(self) -> np.ndarray:
+        """The rescaled values, with four axes."""
         data = np.empty((len(self.planes), *self.shape[1::-1]), np.float32)
-        scales = np.broadcast_to(scales, len(self.planes))
         in_file = defaultdict(list)
         for index, plane in enumerate(self.planes):
             in_file[plane.path].append(index)
@@ -40,7 +39,7 @@ class Stack:
                 frames = _pixels(self.planes[indices[0]]).reshape(-1, *data.shape[1:])
                 for index in indices:
                     slope, intercept = rescaling(self.planes[index])
-                    data[index] = (frames[self.planes[index].frame] * slope + intercept) * scales[index]
+                    data[index] = frames[self.planes[index].frame] * slope + intercept
         return data.reshape(self.shape[::-1]).T
 
 

@@ -10,14 +10,15 @@ from datetime import datetime
 import numpy as np
 
 from petjoint.io.dicom.planes import DAY_S, Plane, parse_clock_s, parse_day_s, seconds_at, tag_name
-from petjoint.io.suv.conversion import LATEST_INJECTION_S, TO_INJECTION, NoSuv
+from petjoint.io.suv.facts import LATEST_INJECTION_S, LONG_LIVED_S, TO_INJECTION, NoSuv
 from petjoint.model.reading import ReadOptions
 
 SAME_TIME_S = 2.0
-# From here up, a scan on a later day is likely, so a time of day does not fix the interval.
-_LONG_LIVED_S = 41400
 _OVER_MIDNIGHT_S = 20 * 3600
+_LONGEST_UPTAKE_S = 2 * 3600
+_CLOCK_SLIP_S = 120
 TRACER = "RadiopharmaceuticalInformationSequence"
+_START_TIME, _START_DATE_TIME = "RadiopharmaceuticalStartTime", "RadiopharmaceuticalStartDateTime"
 
 
 def _is_ge(plane: Plane) -> bool:
@@ -116,7 +117,13 @@ def _start_reference_s(
         if (private_s := first.moment_s(first.private(*tag))) is not None:
             # Anonymisers shift the public dates and overlook this one.
             days = 0 if scan_s is None else round((private_s - scan_s) / DAY_S)
-            return private_s - days * DAY_S, "vendor's scan time"
+            private_s -= days * DAY_S
+            if starts is not None and private_s > starts.max() + _CLOCK_SLIP_S:
+                raise NoSuv(
+                    f"the vendor's scan time ({tag[0]:04X},10{tag[1]:02X}) is later than "
+                    f"{tag_name('AcquisitionTime')}, so the time of decay correction is unknown"
+                )
+            return private_s, "vendor's scan time"
     if scan_s is None:
         raise NoSuv(f"{tag_name('SeriesTime')} and {tag_name('AcquisitionTime')} are absent or not times")
     if series_s is not None:
@@ -144,31 +151,58 @@ def _start_reference_s(
     return from_middle, "frame middle less FrameReferenceTime"
 
 
-def injection_s(first: Plane, scan_s: float, half_life_s: float | None, options: ReadOptions) -> float:
-    """When the tracer went in, for a scan at `scan_s`."""
-    tracer = first.within(TRACER)
-    is_long_lived = (half_life_s or 0) >= _LONG_LIVED_S
+def injections_s(
+    first: Plane, scan_s: float, half_life_s: float | None, options: ReadOptions
+) -> list[tuple[str, float]]:
+    """When the tracer may have gone in, for a scan at `scan_s`, and which tag says so.
+
+    Each tag's time of day is tried on the stated date, and then, as anonymisers change dates, on the scan's.
+    """
+    if options.uptake_time_min is not None:
+        return [("--uptake-time-min", scan_s - 60 * options.uptake_time_min)]
     if isinstance(given := options.injection(), datetime):
-        return seconds_at(given)
-    if given is not None:
-        clock_s: float | None = seconds_at(datetime.combine(datetime.min, given)) % DAY_S
-        lacking = "the injection time was given with no date"
+        return [("--injection-time", seconds_at(given))]
+    if given is None:
+        clocks_s, day_s = _stated_injections(first, scan_s)
     else:
-        stated_s = first.moment_s(tracer.text("RadiopharmaceuticalStartDateTime"))
-        longest_s = 2 * half_life_s if half_life_s else DAY_S
-        if stated_s is not None and -LATEST_INJECTION_S <= scan_s - stated_s < longest_s:
-            return stated_s
-        clock_s = parse_clock_s(tracer.text("RadiopharmaceuticalStartTime")) if stated_s is None else stated_s
-        if clock_s is None:
-            clock_s = first.moment_s(first.private(0x0009, 0x3B, "GEMS_PETD"))
-        # The interval is not told, since it may be the shift that hides the patient's dates.
-        found = "absent" if stated_s is None else "not within the two half-lives before the scan"
-        lacking = f"{tag_name('RadiopharmaceuticalStartDateTime')} is {found}"
-    if clock_s is None:
-        raise NoSuv(f"{tracer.found('RadiopharmaceuticalStartTime')}, and {lacking}")
-    if is_long_lived:
+        clocks_s, day_s = {"--injection-time": seconds_at(datetime.combine(datetime.min, given))}, None
+    found, latest_s = [], scan_s + LATEST_INJECTION_S
+    for source, clock_s in clocks_s.items():
+        if day_s is not None:
+            found.append((source, day_s + clock_s))
+        if (half_life_s or 0) < LONG_LIVED_S:
+            found.append((source, latest_s - (latest_s - clock_s) % DAY_S))
+    if not found:
         raise NoSuv(
-            f"{lacking}, and with a half-life of {(half_life_s or 0) / 3600:.0f} h a sure date is needed"
+            f"neither {tag_name(_START_DATE_TIME)} nor --injection-time gives a date, and with a half-life "
+            f"of {(half_life_s or 0) / 3600:.0f} h one is needed"
         )
-    latest_s = scan_s + LATEST_INJECTION_S
-    return latest_s - (latest_s - clock_s) % DAY_S
+    return found
+
+
+def _stated_injections(first: Plane, scan_s: float) -> tuple[dict[str, float], float | None]:
+    """Each tag's time from the start of the injection's day, and that day if it is stated."""
+    tracer = first.within(TRACER)
+    stated = tracer.text(_START_DATE_TIME)
+    day_s, moment_s = parse_day_s(stated[:8]), first.moment_s(stated)
+    clocks_s = {
+        tag_name(_START_DATE_TIME): None if moment_s is None else moment_s - (day_s or 0),
+        tag_name(_START_TIME): parse_clock_s(tracer.text(_START_TIME)),
+    }
+    # A time in another zone cannot be set against a scanner that states none.
+    if (
+        re.search(r"[+-]\d{4}$", stated)
+        and not first.text("TimezoneOffsetFromUTC")
+        and tracer.text(_START_TIME)
+    ):
+        del clocks_s[tag_name(_START_DATE_TIME)]
+    # Midnight is what stands in for a time that nobody entered.
+    placeholder_s = 0 if scan_s % DAY_S > _LONGEST_UPTAKE_S else None
+    found = {source: clock_s for source, clock_s in clocks_s.items() if clock_s not in (None, placeholder_s)}
+    if not found and (private_s := first.moment_s(first.private(0x0009, 0x3B, "GEMS_PETD"))):
+        found = {"GE's injection time (0009,103B)": private_s % DAY_S}
+    if not found:
+        raise NoSuv(
+            f"{tag_name(_START_TIME)} and {tag_name(_START_DATE_TIME)} are absent, midnight or not times"
+        )
+    return {source: clock_s or 0.0 for source, clock_s in found.items()}, day_s

@@ -13,7 +13,7 @@ from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import moment_at, seconds_at
 from petjoint.io.dicom.quantity import LEAN_MASS_OF_SUV_TYPE, OTHER_UNITS
 from petjoint.io.export.study import Study, decimal, decimals, item, new_uid, reference_to, save
-from petjoint.io.suv.conversion import DEFAULT_LEAN_MASS, NoSuv
+from petjoint.io.suv.facts import DEFAULT_LEAN_MASS, NoSuv
 from petjoint.model.image import Image
 from petjoint.model.units import Unit
 

@@ -52,16 +52,21 @@ def read_ecat(path: Path) -> Image:
         "half_life_s": float(header["isotope_halflife"]) or None,
         "uptake_time_s": None if delay_s is None else starts_s[0],
         "decay_time_s": delay_s if frames[0]["corrections_applied"] & _DECAY_CORRECTED else None,
+        "tracer": _text(header["radiopharmaceutical"]) or None,
         "scanner": f"ECAT {int(header['system_type'])}",
     }
     return Image(
         as_volumes(data),
         affine,
-        Unit.named(header["data_units"].item().split(b"\0")[0].decode("latin-1") if calibration else ""),
+        Unit.named(_text(header["data_units"]) if calibration else ""),
         FrameTimes(starts_s, durations_s) if len(frames) > 1 and min(durations_s) > 0 else None,
         {name: value for name, value in facts.items() if value is not None},
         (_ORIENTATION,),
     )
+
+
+def _text(field: np.ndarray) -> str:
+    return field.item().split(b"\0")[0].decode("latin-1").strip()
 
 
 def _check_directory(path: Path) -> None:

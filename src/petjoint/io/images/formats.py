@@ -6,6 +6,7 @@ from petjoint.io.guards import parsing
 from petjoint.io.images import ecat
 from petjoint.io.images.interfile import is_interfile, read_interfile
 from petjoint.io.images.nifti import read_nifti, write_nifti
+from petjoint.io.suv.facts import Inputs
 from petjoint.io.suv.sidecar import with_records
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
@@ -22,7 +23,7 @@ def read_image_file(path: Path) -> Image:
         return _read(path)[0]
 
 
-def read_described_file(path: Path) -> Image:
+def read_described_file(path: Path) -> tuple[Image, Inputs]:
     """The same, with the unit, frame times and acquisition that its header and its sidecar state."""
     with parsing(path):
         image, record = _read(path)

@@ -9,15 +9,20 @@ from nibabel.spatialimages import SpatialImage
 
 from petjoint.io.images.nifti import NO_POSITION, own_record
 from petjoint.io.images.raw import LPS_TO_RAS, MM_PER_LENGTH_UNIT, as_volumes
+from petjoint.io.suv.facts import Inputs
 from petjoint.io.suv.sidecar import OWN_KEY, with_records
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import AnyImage, Image, ItkImage
 
 
 def as_image(source: AnyImage) -> Image:
+    return as_described_image(source)[0]
+
+
+def as_described_image(source: AnyImage) -> tuple[Image, Inputs]:
     """With the unit and times that its header states, and its sidecar if nibabel knows its file."""
     if isinstance(source, Image):
-        return source
+        return source, Inputs(source.acquisition, vouched=frozenset({"unit", *source.acquisition}))
     if isinstance(source, SpatialImage):
         path = Path(source.get_filename() or "The image")
         return with_records(_of_nibabel(source), path, own_record(source.header))

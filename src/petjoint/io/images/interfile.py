@@ -9,7 +9,7 @@ import numpy as np
 from petjoint.io.guards import check_size
 from petjoint.io.images.nifti import NO_POSITION
 from petjoint.io.images.raw import GANTRY_SIGNS, MM_PER_LENGTH_UNIT, as_volumes, centred_affine, read_voxels
-from petjoint.io.suv.conversion import half_life_of
+from petjoint.io.suv.facts import half_life_of
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
 from petjoint.model.units import Unit
@@ -77,15 +77,29 @@ def read_interfile(path: Path) -> Image:
         affine[axis, 3] = sign * header.number(
             f"first pixel offset (mm) [{axis + 1}]", default=sign * affine[axis, 3]
         )
-    half_life_s = half_life_of(header.text("isotope name", "radionuclide name [1]"))
     return Image(
         as_volumes(data),
         affine,
         Unit.named(header.text(_QUANTIFICATION)),
         _frame_times(header, data.shape[3]),
-        {"half_life_s": half_life_s} if half_life_s else {},
+        _acquisition(header),
         () if position else (NO_POSITION,),
     )
+
+
+def _acquisition(header: _Header) -> dict[str, float | str]:
+    def stated(*keys: str) -> float:
+        return float(text) if _NUMBER.fullmatch(text := header.text(*keys)) else 0.0
+
+    facts = {
+        "half_life_s": half_life_of(header.text("isotope name", "radionuclide name [1]")),
+        "weight_kg": stated("patient weight [kg]", "patient weight (kg)"),
+        "dose_mbq": stated("tracer activity at time of injection (Bq)") / 1e6,
+        "tracer": header.text("radiopharmaceutical"),
+        "scanner": header.text("originating system"),
+        "reconstruction": header.text("method of reconstruction"),
+    }
+    return {name: value for name, value in facts.items() if value}
 
 
 def _volumes(header: _Header) -> np.ndarray:

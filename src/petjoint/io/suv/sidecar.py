@@ -5,20 +5,35 @@ One record serves as the JSON sidecar and, inside the header, as what lets a lon
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import replace
+from datetime import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from petjoint.io.suv.conversion import HALF_LIVES_S, TO_INJECTION, half_life_of
+from petjoint.io.suv.facts import (
+    HALF_LIVES_S,
+    LATEST_INJECTION_S,
+    LONG_LIVED_S,
+    NORMALISED,
+    TO_INJECTION,
+    Claim,
+    Inputs,
+    claims_of,
+    dose_in_mbq,
+    half_life_of,
+)
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
+from petjoint.model.reading import LIMITS
 from petjoint.model.units import Unit
 
 FORMAT_VERSION = 1
 OWN_KEY = "petjoint"
 _MOST_BYTES = 10_000_000
+_DAY_S = 86400
 _MBQ_PER_UNIT = {"bq": 1e-6, "kbq": 1e-3, "mbq": 1.0, "gbq": 1e3, "uci": 0.037, "mci": 37.0, "ci": 37e3}
 _KG_PER_UNIT = {"kg": 1.0, "g": 1e-3}
 _ANY_SUV = (
@@ -46,6 +61,7 @@ def describe(image: Image) -> Record:
         "FrameDuration": frames and [float(duration) for duration in frames.duration_s],
         "ManufacturersModelName": facts.get("scanner"),
         "ReconMethodName": facts.get("reconstruction"),
+        "TracerName": facts.get("tracer"),
         "TracerRadionuclide": next(nuclides, None),
         "BodyWeight": facts.get("weight_kg"),
     }
@@ -74,7 +90,7 @@ def is_own(path: Path) -> bool:
         return False
 
 
-def with_records(image: Image, path: Path, embedded: str | bytes | None) -> Image:
+def with_records(image: Image, path: Path, embedded: str | bytes | None) -> tuple[Image, Inputs]:
     """The image with what its header's record and its sidecar say, less any written for other voxels."""
     inside, notes = json.loads(embedded) if embedded else {}, []
     beside_path = sidecar_path(path)
@@ -132,13 +148,13 @@ def _unit(record: Record) -> Unit:
     return Unit.named(str(record["Units"]))
 
 
-def _apply(record: Record, image: Image, path: Path) -> Image:
-    if not record:
-        return image
+def _apply(record: Record, image: Image, path: Path) -> tuple[Image, Inputs]:
     unit = _unit(record) if "Units" in record else image.unit
     fields = _Fields(record, path)
-    facts = {**image.acquisition, **fields.facts()}
-    return replace(image, unit=unit, frames=fields.frames(image) or image.frames, acquisition=facts)
+    inputs = fields.inputs()
+    inputs = replace(inputs, facts={**image.acquisition, **inputs.facts})
+    frames = fields.frames(image) or image.frames
+    return replace(image, unit=unit, frames=frames, acquisition=inputs.facts), inputs
 
 
 class _Fields:
@@ -168,50 +184,104 @@ class _Fields:
     def text(self, *names: str) -> str | None:
         return " ".join(str(self.record[name]).strip() for name in names if name in self.record) or None
 
-    def times(self) -> Record:
-        """DecayCorrection is DICOM's, which converters pass on."""
-        injection_s, decay_s = self.number("InjectionStart"), self.number("ImageDecayCorrectionTime")
-        frames_s, correction = self.numbers("FrameTimesStart"), self.text("DecayCorrection")
+    def clock_s(self, name: str) -> float | None:
+        with suppress(ValueError):
+            clock = time.fromisoformat(self.text(name) or "")
+            return 3600 * clock.hour + 60 * clock.minute + clock.second
+        return None
+
+    def injections_s(self, half_life_s: float | None) -> dict[str, float]:
+        """From TimeZero, by each key that times it."""
+        found = {"InjectionStart": self.number("InjectionStart")}
+        zero_s, clock_s = self.clock_s("TimeZero"), self.clock_s("RadiopharmaceuticalStartTime")
+        if zero_s is not None and clock_s and (half_life_s or 0) < LONG_LIVED_S:
+            latest_s = (found["InjectionStart"] or LATEST_INJECTION_S - _DAY_S / 2) + _DAY_S / 2
+            found["RadiopharmaceuticalStartTime"] = latest_s - (latest_s + zero_s - clock_s) % _DAY_S
+        return {name: time_s for name, time_s in found.items() if time_s is not None}
+
+    def times(self, half_life_s: float | None) -> tuple[Record, list[Claim]]:
+        """What holds whenever the injection was, and the claims about that.
+
+        DecayCorrection is DICOM's, which converters pass on.
+        """
+        scan_s, correction = self.number("ScanStart"), self.text("DecayCorrection")
         # An image may be made from a late part of the scan.
-        start_s = max(self.numbers("ScanStart")[:1] + frames_s[:1], default=None)
-        if correction == "START" and len(frames_s) < 2 and injection_s == start_s:
-            injection_s = None  # what converters write for an injection time that they do not know
+        start_s = max(self.numbers("ScanStart")[:1] + self.numbers("FrameTimesStart")[:1], default=None)
+        decay_s, injections_s = self.number("ImageDecayCorrectionTime"), self.injections_s(half_life_s)
+        facts: Record = {}
+        if correction == "NONE" or (self.text("ImageDecayCorrected") or "").lower() in ("false", "0", "no"):
+            facts, decay_s, correction = {"decay_corrected": False}, None, None
+        elif correction == "ADMIN" and (decay_s is None or decay_s in (injections_s.values() or [decay_s])):
+            facts, decay_s = {"decay_time_s": 0.0, "decay_reference": TO_INJECTION}, None
+        elif not injections_s and start_s is not None and decay_s is not None and decay_s != start_s:
+            facts = {"decay_after_start_s": decay_s - start_s}
 
-        def between(first_s: float | None, last_s: float | None) -> float | None:
-            return None if first_s is None or last_s is None else last_s - first_s
+        claims = []
+        for key, injection_s in injections_s.items():
+            uptake = {} if start_s is None else {"uptake_time_s": start_s - injection_s}
+            if decay_s is None:
+                claims.append(Claim(key, uptake))
+                continue
+            meant_s = {"START": scan_s, "ADMIN": injection_s}.get(correction or "")
+            references_s = {key: decay_s}
+            if meant_s not in (None, decay_s):
+                references_s = {f"DecayCorrection {correction}": meant_s, "ImageDecayCorrectionTime": decay_s}
+            claims += [
+                Claim(source, uptake | {"decay_time_s": reference_s - injection_s})
+                for source, reference_s in references_s.items()
+            ]
+        return facts, claims
 
-        times = {"uptake_time_s": between(injection_s, start_s)}
-        corrected = str(self.record.get("ImageDecayCorrected", correction != "NONE"))
-        if corrected.lower() in ("false", "0", "no"):
-            return times | {"decay_corrected": False}
-        if correction == "ADMIN":
-            return times | {"decay_time_s": 0.0, "decay_reference": TO_INJECTION}
-        if injection_s is None:
-            return {"decay_after_start_s": between(start_s, decay_s) or None}
-        return times | {"decay_time_s": between(injection_s, decay_s)}
-
-    def facts(self) -> Record:
+    def doses_mbq(self) -> dict[str, float | None]:
         # MBq and mCi are both in use, so a dose with no unit is no dose.
         has_unit = "InjectedRadioactivityUnits" in self.record
         dose_mbq = self.quantity("InjectedRadioactivity", _MBQ_PER_UNIT, "MBq") if has_unit else None
-        facts = {
-            "weight_kg": self.quantity("BodyWeight", _KG_PER_UNIT, "kg") or self.number("PatientWeight"),
-            "dose_mbq": dose_mbq or (self.number("RadionuclideTotalDose") or 0) / 1e6 or None,
-            "half_life_s": self.number("RadionuclideHalfLife")
-            or half_life_of(self.text("TracerRadionuclide")),
-            **self.times(),
+        # dcm2niix 1.0.20250506 labels becquerels as MBq.
+        if dose_mbq and dose_mbq > LIMITS["dose_mbq"][1]:
+            dose_mbq = self.numbers("InjectedRadioactivity")[0] / 1e6
+        total = self.number("RadionuclideTotalDose")
+        return {"InjectedRadioactivity": dose_mbq, "RadionuclideTotalDose": total and dose_in_mbq(total)}
+
+    def inputs(self) -> Inputs:
+        values = {
+            "weight_kg": {
+                "BodyWeight": self.quantity("BodyWeight", _KG_PER_UNIT, "kg"),
+                "PatientWeight": self.number("PatientWeight"),
+            },
+            "dose_mbq": self.doses_mbq(),
+            "half_life_s": {
+                "RadionuclideHalfLife": self.number("RadionuclideHalfLife"),
+                "TracerRadionuclide": half_life_of(self.text("TracerRadionuclide")),
+            },
+        }
+        claims = {name: claims_of(name, each) for name, each in values.items()}
+        facts, claims["decay_time_s"] = self.times(
+            max(filter(None, values["half_life_s"].values()), default=0)
+        )
+        texts = {
+            "tracer": self.text("TracerName") or self.text("Radiopharmaceutical"),
             "scanner": self.text("Manufacturer", "ManufacturersModelName"),
             "reconstruction": self.text("ReconMethodName") or self.text("ReconstructionMethod"),
         }
-        own = self.record.get(OWN_KEY, {}).get("acquisition", {})
+        facts |= {name: text for name, text in texts.items() if text}
+        inputs = Inputs(facts, claims=claims).taking(*(each[0] for each in claims.values() if each))
+        return self._with_own(inputs) if OWN_KEY in self.record else inputs
+
+    def _with_own(self, inputs: Inputs) -> Inputs:
+        """petjoint's own record is fuller than the BIDS fields, which count only where they were edited."""
+        own = self.record[OWN_KEY].get("acquisition", {})
+        facts, vouched = {**inputs.facts, **own}, {"unit", *own}
         for name in own.keys() & {"weight_kg", "dose_mbq", "decay_time_s"}:
-            if facts.get(name) != own[name] and self.record.get("Units") in (Unit.SUV, Unit.SUL):
+            if inputs.facts.get(name) == own[name]:
+                continue
+            if self.record.get("Units") in NORMALISED:
                 raise PetjointError(
                     f"{self.path} was edited: the SUV was computed with {name} {own[name]:g}. Put that back, "
                     "and give the new value as an option, such as --weight-kg."
                 )
-            own = {key: value for key, value in own.items() if key != name or facts.get(name) is None}
-        return {name: value for name, value in facts.items() if value is not None} | own
+            facts[name] = inputs.facts.get(name, own[name])
+            vouched.remove(name)
+        return Inputs(facts, vouched=frozenset(vouched))
 
     def frames(self, image: Image) -> FrameTimes | None:
         starts_s, durations_s = self.numbers("FrameTimesStart"), self.numbers("FrameDuration")
