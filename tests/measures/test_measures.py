@@ -186,3 +186,34 @@ def test_a_threshold_can_start_from_a_loose_box():
     np.testing.assert_array_equal(labels, 3 * ((scan.data >= 4.1) & (radius_mm < 20)))
     with pytest.raises(PetjointError, match="needs SUV"):
         petjoint.segment(replace(scan, unit="Bq/mL"), "suv4", regions=box)
+
+
+def test_thresholds_stay_inside_a_users_region():
+    scan, radius_mm = blobs((9, 0), sigma_mm=15)
+    shares = np.clip((12 - radius_mm) / 4, 0, 1)
+    (row,) = petjoint.measure(scan, Image(shares, scan.affine)).table
+    assert (scan.data >= 2.5).sum() * scan.voxel_ml > 10 * row.volume_ml
+    assert row.volume_suv2_5_ml == row.volume_41max_ml == pytest.approx(row.volume_ml)
+    labels = petjoint.segment(scan, "suv2.5", regions=Image(radius_mm < 10, scan.affine)).data
+    np.testing.assert_array_equal(labels, radius_mm < 10)
+
+
+@pytest.mark.parametrize(
+    ("step_mm", "sigma_mm", "facts", "options", "peak_ml"),
+    [
+        (0.5, 1.2, {}, {}, 0.01),
+        (0.5, 1.2, {}, {"peak_ml": 0.1}, 0.1),
+        (0.5, 3.0, {}, {}, 1),
+        (0.5, 3.0, {"weight_kg": 3}, {}, 0.01),
+        (0.5, 1.2, {"weight_kg": 70}, {}, 1),
+        (2.0, 3.0, {"weight_kg": 3}, {}, 1),
+    ],
+)
+def test_the_peaks_sphere_suits_the_subject(step_mm, sigma_mm, facts, options, peak_ml):
+    scan, radius_mm = blobs((10, 0), background=0, spacing_mm=(step_mm,) * 3, sigma_mm=sigma_mm, half_mm=10)
+    measured = petjoint.measure(
+        replace(scan, acquisition=facts), Image(radius_mm < 3, scan.affine), **options
+    )
+    expected = 10 * gaussian_sphere_mean(sigma_mm / peak_ml ** (1 / 3))
+    assert measured.table[0].peak == pytest.approx(expected, rel=0.04)
+    assert any("small animal" in note for note in measured.notes) == (peak_ml == 0.01)

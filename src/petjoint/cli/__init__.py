@@ -62,9 +62,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except PetjointError as error:
         sys.exit(f"petjoint: {error}")
     except Exception as error:
-        if is_out_of_memory(error) and (limit_mb := memory_limit_mb()):
+        # At the limit, a library fails to load or a thread to start, with errors that do not say why.
+        could_be_memory = is_out_of_memory(error) or type(error) in (ImportError, RuntimeError)
+        if could_be_memory and (limit_mb := memory_limit_mb()):
             sys.exit(
-                f"petjoint: Out of memory. Raise the limit of {limit_mb} MB (ulimit -v), or crop the scan."
+                f"petjoint: {str(error) or 'Out of memory'}. Memory is limited to {limit_mb} MB (ulimit -v): "
+                "raise that, or crop the scan."
             )
         if reason := system_failure(error):
             sys.exit(f"petjoint: {reason}")

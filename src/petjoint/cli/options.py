@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from petjoint.model.reading import ReadOptions
 from petjoint.model.run_options import RunOptions
@@ -11,8 +11,8 @@ from petjoint.model.settings import Settings
 
 # The fields of these become options of whichever command takes one.
 Parameter(name="*")(RunOptions)
-Parameter(name="*", group="Reading the scan")(ReadOptions)
-Parameter(name="*", group="Method")(Settings)
+Parameter(name="*", group=Group("Reading the scan", sort_key=1))(ReadOptions)
+Parameter(name="*", group=Group("Options that few need", sort_key=2))(Settings)
 
 Scan = Annotated[Path, Parameter(name="INPUT", help="A PET scan: a DICOM folder or file, or an image file.")]
 OutputFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]

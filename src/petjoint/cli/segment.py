@@ -25,7 +25,7 @@ def segment(
         its maximum (41max), half its peak above the background (a50p), or where two or three of those agree
         (mv2, mv3). ap (affinity propagation) and kmeans give the uptake classes.
     regions
-        Your own lesions, or loose boxes around them, for a threshold to start from.
+        Your own lesions, or loose boxes around them, for a threshold to stay within.
     """
     import petjoint
     from petjoint.io.fwhm import read_fwhm

@@ -19,7 +19,10 @@ def unwind_on_termination() -> None:
 
 
 def import_nibabel_alone() -> None:
-    """nibabel imports pydicom if it can, for a kind of header extension that petjoint never opens."""
+    """nibabel imports pydicom if it can, for a kind of header extension that petjoint never opens.
+
+    That doubles its import, from 0.2 to 0.4 s, and it has no switch.
+    """
     if "pydicom" not in sys.modules:
         sys.modules["pydicom"] = None  # type: ignore[assignment]
         try:

@@ -2,6 +2,8 @@
 
 Voxel v of the flattened image has the entries `starts[v]` up to `starts[v + 1]` of `members` and `shares`.
 A patch is given by its values and by the `corner` of its box in an image of the given `shape`.
+
+scipy.sparse cannot sum over a box without first copying its rows, which makes the GTM four times as slow.
 """
 
 import numpy as np

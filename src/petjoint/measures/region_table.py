@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from petjoint.kernels.threads import parallel_map
-from petjoint.measures.thresholds import THRESHOLD_COLUMNS, threshold_volumes_ml
+from petjoint.measures.thresholds import THRESHOLD_COLUMNS, threshold_volumes_within_ml
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
 from petjoint.model.patch import box_start
@@ -96,5 +96,5 @@ def _row(scan: Image, region: Region, columns: Sequence[str]) -> RegionRow:
         x_mm=x_mm,
         y_mm=y_mm,
         z_mm=z_mm,
-        **({} if "frame" in columns else threshold_volumes_ml(scan, mask, uptake=uptake)),
+        **({} if "frame" in columns else threshold_volumes_within_ml(scan, region, uptake)),
     )

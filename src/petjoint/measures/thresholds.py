@@ -9,6 +9,7 @@ from petjoint.measures.background import local_background
 from petjoint.measures.uptake import Uptake, uptake_in
 from petjoint.model.image import Box, Image
 from petjoint.model.patch import Patch, grow_box
+from petjoint.model.region import Region
 from petjoint.model.units import Unit
 
 THRESHOLD_COLUMNS = {
@@ -60,6 +61,24 @@ def threshold_volumes_ml(
     }
 
 
+def threshold_volumes_within_ml(scan: Image, region: Region, uptake: Uptake) -> dict[str, float | None]:
+    """The same for a user's region, which no threshold leaves. A voxel counts by its share in the region."""
+    values, shares = scan.data[region.fractions.box], region.fractions.values
+    levels = _levels(scan, uptake, local_background(scan, region.mask))
+    return {
+        column: float(shares[values >= levels[method]].sum(dtype=float)) * scan.voxel_ml
+        if method in levels
+        else None
+        for method, column in THRESHOLD_COLUMNS.items()
+    }
+
+
+def threshold_mask_within(scan: Image, region: Region, method: str) -> Patch:
+    mask = region.mask
+    level = _levels(scan, uptake_in(scan, mask), local_background(scan, mask))[method]
+    return Patch(mask.box, mask.values & (scan.data[mask.box] >= level))
+
+
 def threshold_mask(scan: Image, mask: Patch, method: str, labels: np.ndarray | None = None) -> Patch | None:
     """The voxels that `threshold_volumes_ml` counts."""
     outlines = _outlines(scan, mask, labels, None)
@@ -74,7 +93,7 @@ def _outlines(scan: Image, mask: Patch, labels: np.ndarray | None, uptake: Uptak
     box = grow_box(mask.box, np.round(reach_vox).astype(int), scan.data.shape)
     values, inside = np.array(scan.data[box], np.float32, order="C"), mask.within(box)
     background = local_background(scan, mask)
-    levels = _levels(uptake or uptake_in(scan, mask), background, scan.unit == Unit.SUV)
+    levels = _levels(scan, uptake or uptake_in(scan, mask), background)
 
     owners = np.zeros(values.shape, np.uint8)
     if labels is not None:
@@ -91,9 +110,9 @@ def _outlines(scan: Image, mask: Patch, labels: np.ndarray | None, uptake: Uptak
     return _Outlines(Patch(box, joining), {method: usable.get(method) for method in THRESHOLD_COLUMNS})
 
 
-def _levels(uptake: Uptake, background: float, is_suv: bool) -> dict[str, float]:
+def _levels(scan: Image, uptake: Uptake, background: float) -> dict[str, float]:
     levels = {"41max": 0.41 * uptake.max, "a50p": (uptake.peak + background) / 2}
-    if is_suv:
+    if scan.unit == Unit.SUV:
         levels |= {"suv2.5": 2.5, "suv4": 4.0}
         # The four masks are nested, so a vote picks one of them.
         _, levels["mv2"], levels["mv3"], _ = sorted(levels.values())

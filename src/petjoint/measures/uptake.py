@@ -7,10 +7,9 @@ from itertools import product
 import numpy as np
 from scipy import fft
 
+from petjoint.measures.peak_sphere import peak_ml_of
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_box
-
-PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)
 
 _CHORDS_PER_RADIUS = 100
 _TILE_VOX, _TILE_SPHERES = 32, 3
@@ -18,7 +17,7 @@ _TILE_VOX, _TILE_SPHERES = 32, 3
 
 @dataclass(frozen=True)
 class Uptake:
-    """`peak` is the highest mean of a 1 mL sphere centred on a voxel of the region."""
+    """`peak` is the highest mean of a sphere, of 1 mL for people, centred on a voxel of the region."""
 
     mean: float
     max: float
@@ -32,8 +31,9 @@ def uptake_in(scan: Image, mask: Patch) -> Uptake:
 
 def _peak(scan: Image, mask: Patch) -> float:
     """Tile by tile from the hottest down, since no sphere's mean exceeds the hottest voxel near it."""
-    spacing_mm = tuple(scan.spacing_mm.tolist())
-    sphere_shape = np.array(_sphere_weights(spacing_mm).shape)
+    radius_mm = (3000 * peak_ml_of(scan) / (4 * np.pi)) ** (1 / 3)
+    radii_vox = tuple((radius_mm / scan.spacing_mm).tolist())
+    sphere_shape = np.array(_sphere_weights(radii_vox).shape)
     reach, side = sphere_shape // 2, np.maximum(_TILE_SPHERES * sphere_shape, _TILE_VOX)
     tiles = []
     for start in product(*map(range, (0, 0, 0), mask.values.shape, side)):
@@ -50,22 +50,21 @@ def _peak(scan: Image, mask: Patch) -> float:
         if (around.shape != wanted).any():
             around = np.pad(around, np.column_stack([missing, wanted - missing - box_shape(box)]), "edge")
         padded = tuple(fft.next_fast_len(length, real=True) for length in around.shape)
-        means = fft.irfftn(fft.rfftn(around, padded) * _sphere_spectrum(spacing_mm, padded), padded)
+        means = fft.irfftn(fft.rfftn(around, padded) * _sphere_spectrum(radii_vox, padded), padded)
         peak = max(peak, min(float(means[box_between(2 * reach, wanted)][inside].max()), hottest))
     return peak
 
 
 @lru_cache(maxsize=16)
-def _sphere_spectrum(spacing_mm: tuple[float, ...], shape: tuple[int, ...]) -> np.ndarray:
-    return fft.rfftn(_sphere_weights(spacing_mm), shape)
+def _sphere_spectrum(radii_vox: tuple[float, ...], shape: tuple[int, ...]) -> np.ndarray:
+    return fft.rfftn(_sphere_weights(radii_vox), shape)
 
 
 @lru_cache(maxsize=8)
-def _sphere_weights(spacing_mm: tuple[float, ...]) -> np.ndarray:
+def _sphere_weights(radii_vox: tuple[float, ...]) -> np.ndarray:
     """The share of the sphere that lies in each voxel, from chords along the last axis."""
-    radii_vox = PEAK_RADIUS_MM / np.array(spacing_mm)
-    reach = np.ceil(radii_vox - 0.5).astype(int)
-    chords = np.ceil(_CHORDS_PER_RADIUS / radii_vox).astype(int)
+    reach = np.ceil(np.subtract(radii_vox, 0.5)).astype(int)
+    chords = np.ceil(np.divide(_CHORDS_PER_RADIUS, radii_vox)).astype(int)
     x, y = (
         ((np.arange((2 * reach[axis] + 1) * chords[axis]) + 0.5) / chords[axis] - 0.5 - reach[axis])
         / radii_vox[axis]

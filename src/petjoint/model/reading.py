@@ -19,6 +19,7 @@ LIMITS = {
     "dose_mbq": (0.001, 50_000),
     "half_life_s": (10, 1e8),
     "uptake_time_min": (-60, 100_000),
+    "peak_ml": (0.001, 10),
 }
 # As spreadsheets save them.
 _DATE_FORMATS = "", "%Y-%m-%d ", "%Y/%m/%d ", "%d.%m.%Y ", "%d/%m/%Y ", "%m/%d/%Y "
@@ -54,6 +55,8 @@ class ReadOptions:
         For DICOM, by the scanner's clock: 10:35, 10:35:20 or 2025-03-14T10:35.
     uptake_time_min
         Time from injection to the start of the scan.
+    peak_ml
+        The volume of the peak's sphere. By default 1, and 0.01 for a small animal.
     """
 
     series: str | None = None
@@ -67,6 +70,7 @@ class ReadOptions:
     half_life_s: float | None = None
     injection_time: str | None = None
     uptake_time_min: float | None = None
+    peak_ml: float | None = None
 
     def __post_init__(self) -> None:
         choices = {"units": UnitName, "stored_units": UnitName, "sex": Sex, "lean_mass": LeanMassName}

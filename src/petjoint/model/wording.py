@@ -3,14 +3,6 @@
 import errno
 from collections.abc import Mapping, Sequence
 
-# What loading a library or starting a thread raises when no address space is left.
-_MEMORY_SIGNS = (
-    "failed to map segment",
-    "cannot allocate memory",
-    "can't allocate",
-    "can't start new thread",
-)
-
 
 def listed(names: Sequence[str], most: int, separator: str = ", ") -> str:
     """The first names, and how many are left."""
@@ -31,11 +23,9 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     """Also if a library has wrapped the failure in an error of its own."""
     if error is None:
         return False
-    is_loading = isinstance(error, ImportError | RuntimeError | OSError)
     return (
         isinstance(error, MemoryError)
         or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
-        or (is_loading and any(sign in str(error).lower() for sign in _MEMORY_SIGNS))
         or is_out_of_memory(error.__context__)
     )
 

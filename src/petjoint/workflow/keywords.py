@@ -29,6 +29,7 @@ class ReadKeywords(TypedDict, total=False):
     half_life_s: float | None
     injection_time: str | None
     uptake_time_min: float | None
+    peak_ml: float | None
 
 
 class RunKeywords(ReadKeywords, total=False):

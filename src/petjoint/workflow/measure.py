@@ -9,6 +9,7 @@ import numpy as np
 from petjoint.io.results.folders import output_file
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
+from petjoint.measures.peak_sphere import with_peak_sphere
 from petjoint.measures.region_table import COLUMNS, RegionRow, region_rows, region_totals
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import ImageSource
@@ -75,7 +76,7 @@ def measure(
     [('large', 6), ('small', 5)]
     >>> measured.save("measures.csv")
     """
-    scan = given_scan(scan, options)
+    scan = with_peak_sphere(given_scan(scan, options))
     placed, notes = chosen_regions(regions, scan)
     if not np.isfinite([scan.data.min(), scan.data.max()]).all():
         placed, cut = without_missing_voxels(placed, scan)

@@ -86,6 +86,8 @@ def read_pet(source: ImageSource, options: ReadOptions, among: Sequence[Path] = 
             f"The grid of {path} is sheared: its axes are {shear_deg:.1f}° off perpendicular. Resample it "
             "to a rectangular grid."
         )
+    if options.peak_ml is not None:
+        scan = replace(scan, acquisition={**scan.acquisition, "peak_ml": options.peak_ml})
     return scan
 
 

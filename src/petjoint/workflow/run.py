@@ -7,6 +7,7 @@ from typing import Unpack
 
 from petjoint.joint import Steps
 from petjoint.kernels.threads import thread_pool
+from petjoint.measures.peak_sphere import with_peak_sphere
 from petjoint.model.edits import Edits
 from petjoint.model.image import ImageSource
 from petjoint.model.reading import ReadOptions
@@ -71,6 +72,7 @@ def run(
         source, scan = scan, given_scan(scan, options)
         if isinstance(source, str | Path):
             refuse_mask(scan.data, source)
+        scan = with_peak_sphere(scan)
         static = sum_frames(scan, frames)
         working = working_copy(static)
         if psf:

@@ -7,7 +7,8 @@ import numpy as np
 
 from petjoint.io.regions.files import regions_of
 from petjoint.kernels.threads import parallel_map, thread_pool
-from petjoint.measures.thresholds import NEEDS_SUV, THRESHOLD_COLUMNS, threshold_mask
+from petjoint.measures.peak_sphere import with_peak_sphere
+from petjoint.measures.thresholds import NEEDS_SUV, THRESHOLD_COLUMNS, threshold_mask, threshold_mask_within
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image, ImageSource
 from petjoint.model.reading import ReadOptions
@@ -48,7 +49,7 @@ def segment(
     fwhm_mm
         The scanner's resolution, which helps to find the lesions. Without it, it is estimated.
     regions
-        Your own lesions, or loose boxes around them, for a threshold to start from.
+        Your own lesions, or loose boxes around them, for a threshold to stay within.
     threads
         By default, one for each CPU. Results are the same for any count.
 
@@ -71,6 +72,8 @@ def segment(
             f"Method {method} needs SUV, and the scan's unit is {scan.unit}. Use 41max or a50p, or read it "
             "with --units suv, or with --stored-units suv if it is in SUV already."
         )
+    if method in THRESHOLD_COLUMNS:
+        scan = with_peak_sphere(scan)
     with thread_pool(threads):
         working = sum_frames(working_copy(scan))
         static = replace(scan, data=scan.from_canonical(working.data), frames=None, notes=working.notes)
@@ -98,9 +101,19 @@ def _classes(working: Image, method: str) -> np.ndarray:
 def _thresholded(
     scan: Image, lesions: list[Region], method: str, neighbours: np.ndarray | None
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Where two masks overlap, the earlier lesion keeps the voxels."""
+    """`neighbours` is a run's map of its lesions; a user's regions have none, and confine the threshold.
+
+    Where two masks overlap, the earlier lesion keeps the voxels.
+    """
     lesions = [lesion for lesion in lesions if not lesion.is_empty]
-    masks = parallel_map(lambda lesion: threshold_mask(scan, lesion.mask, method, neighbours), lesions)
+    masks = parallel_map(
+        lambda lesion: (
+            threshold_mask_within(scan, lesion, method)
+            if neighbours is None
+            else threshold_mask(scan, lesion.mask, method, neighbours)
+        ),
+        lesions,
+    )
     labels = np.zeros(
         scan.data.shape, np.min_scalar_type(max((lesion.label for lesion in lesions), default=0))
     )
