@@ -1,6 +1,7 @@
 """Small cohorts, and the tables of a batch."""
 
 import csv
+import json
 
 import small_scans
 
@@ -28,6 +29,12 @@ def table(path):
 
 def statuses(output):
     return {row["scan"]: row["status"] for row in table(output / "scans.csv")}
+
+
+def exclude_first_lesion(output, path):
+    row = table(output / "lesions.csv")[0]
+    exclusion = {"action": "exclude", "points_mm": [[float(row[f"{axis}_mm"]) for axis in "xyz"]]}
+    path.write_text(json.dumps({"format_version": 1, "edits": [exclusion]}))
 
 
 def run_in_this_process(tasks, *_):

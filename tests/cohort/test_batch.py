@@ -3,32 +3,30 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import dicom_series
 import numpy as np
 import pytest
 import small_scans
-from cohorts import run_in_this_process, statuses, table, write_cohort, write_scan
+from cohorts import exclude_first_lesion, run_in_this_process, statuses, table, write_cohort, write_scan
 
 import petjoint
 from petjoint.cohort import local
 from petjoint.cohort.inputs import gather_jobs
+from petjoint.cohort.ledger import claimed
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
-from petjoint.cohort.overview import claimed, write_overview
+from petjoint.cohort.overview import write_overview
 from petjoint.io.dicom import search
 from petjoint.io.images.scan_files import count_voxels, files_of
+from petjoint.model.batch_options import BatchOptions
 from petjoint.model.reading import ReadOptions
-from petjoint.model.run_options import RunOptions
 
-
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch, tmp_path):
-    monkeypatch.setattr(local, "run_locally", run_in_this_process)
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def jobs_of(*inputs, **reading):
-    return gather_jobs(inputs, RunOptions(reading=ReadOptions(**reading)))[0]
+    return gather_jobs(inputs, Path("out").absolute(), BatchOptions(reading=ReadOptions(**reading)))[0]
 
 
 def redone(*arguments, **options):
@@ -64,13 +62,6 @@ def test_a_bad_scan_is_named_and_stops_no_other(command, tmp_path):
     assert {*re.findall(r'href="(.*?)/report.html"', page)} == {scans[0]["scan"], scans[3]["scan"]}
 
 
-def test_a_folder_depends_on_its_own_scan_alone(tmp_path):
-    one, two = (write_scan(tmp_path / name / "pet.nii") for name in ("one", "two"))
-    (alone,) = jobs_of(one)
-    second, first = jobs_of(two, tmp_path / "two/../one/pet.nii", one.relative_to(tmp_path))
-    assert first.id == alone.id != second.id
-
-
 def test_a_rerun_does_only_what_is_missing_or_changed(tmp_path):
     manifest, output = write_cohort(tmp_path, "ab"), tmp_path / "out"
     assert redone(manifest, output) == ["a", "b"]
@@ -90,12 +81,6 @@ def test_a_rerun_does_only_what_is_missing_or_changed(tmp_path):
     assert redone(manifest, output) == ["b"]
     assert [row["scan"] for row in table(output / "lesions.csv")] == ["b", "a", "a"]
     assert redone(manifest, output, max_iterations=2) == ["b", "a"]
-
-
-def exclude_first_lesion(output, path):
-    row = table(output / "lesions.csv")[0]
-    exclusion = {"action": "exclude", "points_mm": [[float(row[f"{axis}_mm"]) for axis in "xyz"]]}
-    path.write_text(json.dumps({"format_version": 1, "edits": [exclusion]}))
 
 
 def test_a_review_in_a_scans_folder_is_never_lost(command, tmp_path):
@@ -158,15 +143,25 @@ def test_with_ids_no_output_names_a_patient(tmp_path):
     activity = small_scans.blurred() * 3000
     series(tmp_path / "Rabbit_Peter", 2, values=activity, affine=small_scans.GRID)
     manifest = tmp_path / "cohort.csv"
-    manifest.write_text("id,path,weight_kg\np1,Rabbit_Peter,35\np2,Rabbit_Flopsy,\n")
+    for number in (2, 3):
+        series(tmp_path / "Rabbit_Mopsy", number, SeriesDescription="PET of Rabbit", SeriesNumber=1)
+    write_scan(tmp_path / "Cottontail/images/Rabbit C.nii")
+    manifest.write_text(
+        "id,path,weight_kg,within,note\np1,Rabbit_Peter,35,,Rabbit\np2,Rabbit_Flopsy\np3,Rabbit_Mopsy\n"
+        "p4,Cottontail\np5,Rabbit_Peter,,Rabbit's GTV.nii\n"
+    )
 
-    done, failed = petjoint.batch(manifest, "out", fwhm_mm=(7, 7, 7)).scans
+    done, failed, *_ = petjoint.batch(manifest, "out", fwhm_mm=(7, 7, 7)).scans
 
     assert "Rabbit_Flopsy" in failed.error
+    page = (tmp_path / "out/index.html").read_text()
+    assert all(
+        cause in page for cause in ("no file or folder [scan]", "2 PET series", "no PET DICOM", "[within]")
+    )
     suv = activity.max() * dicom_series.SUV_PER_BQML / 2
     assert max(row["max"] for row in done.lesions) == pytest.approx(suv, rel=1e-3)
     for path in filter(lambda path: path.is_file(), (tmp_path / "out").rglob("*")):
-        for secret in ("Rabbit", tmp_path.name, *dicom_series.IDENTIFIERS):
+        for secret in ("Rabbit", "Cottontail", tmp_path.name, *dicom_series.IDENTIFIERS):
             # A date's digits turn up by chance among a number's decimals.
             assert not re.search(rb"(?<![\d.])" + re.escape(secret.encode()), path.read_bytes()), path
 
@@ -186,7 +181,7 @@ def test_each_pet_series_under_a_folder_is_one_scan(tmp_path):
     (export / "p4").mkdir()
     (export / "p4/slice.dcm").write_bytes(bytes(128) + b"DICM")
 
-    (*jobs, damaged), notes = gather_jobs([export], RunOptions())
+    (*jobs, damaged), notes = gather_jobs([export], tmp_path / "out", BatchOptions())
 
     scans = [petjoint.read(job.path, series=job.options.reading.series) for job in jobs]
     factors = [scan.data.mean() / dicom_series.SUV.mean() for scan in scans]
@@ -194,8 +189,8 @@ def test_each_pet_series_under_a_folder_is_one_scan(tmp_path):
     assert [job.voxels for job in jobs] == [dicom_series.SUV.size] * 4
     assert damaged.path == export / "p4"
     assert "1 series without attenuation correction" in notes[0]
-    assert [job.id for job in jobs_of(export / "p2")] == [jobs[2].id]
-    assert [job.id for job in jobs_of(*(export / "p2").iterdir())] == [jobs[2].id]
+    assert [job.id for job in jobs] == ["p1", "p1-2", "p2", "p3"]
+    assert [job.id for job in jobs_of(export / "p2", *(export / "p2").iterdir())] == ["p2"]
 
 
 def test_a_series_in_a_flat_folder_is_read_without_its_siblings(tmp_path, monkeypatch):
@@ -254,6 +249,9 @@ def test_bids_gives_derivatives(tmp_path):
         (["a.nii", "-o", "out", "--fwhm", "wide"], "FWHM 'wide'"),
         (["a.nii", "-o", "out", "--processes", "0"], "1 or more"),
         (["a.nii", "-o", "out", "--threads", "0"], "1 or more"),
+        (["a.nii", "-o", "out", "--regions", "r.nii"], "give --command measure or pvc"),
+        (["a.nii", "-o", "out", "--command", "measure"], "measure needs regions"),
+        (["a.nii", "-o", "out", "--command", "pvc", "--method", "rl"], "Give --fwhm"),
         (["a.xlsx", "-o", "out"], "Save it as CSV"),
     ],
 )

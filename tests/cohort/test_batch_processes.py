@@ -5,8 +5,9 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -14,9 +15,10 @@ from cohorts import run_in_this_process, statuses, table, write_cohort
 
 import petjoint
 from petjoint.cohort import local
+from petjoint.cohort.cluster import run_on_cluster
 from petjoint.cohort.job import Job
 from petjoint.cohort.resources import Resources, needed_bytes
-from petjoint.model.run_options import RunOptions
+from petjoint.model.batch_options import BatchOptions
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the tests kill with SIGKILL")
 
@@ -62,8 +64,8 @@ def start(tmp_path):
         yield start
 
 
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
+def eventually(condition, patience_s=PATIENCE_S):
+    deadline = time.monotonic() + patience_s
     while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -96,6 +98,19 @@ def test_dask_gives_the_local_table_though_a_worker_is_killed(manifest, expected
     assert sockets - {"socket.bind ::1"} == {"socket.bind 127.0.0.1", "socket.connect 127.0.0.1"}
     for process in (scheduler, survivor):
         assert {each.laddr.ip for each in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
+
+
+def test_dask_lets_go_of_a_scan_that_is_done(tmp_path):
+    """A result that is held is computed again when its worker dies."""
+    from distributed import LocalCluster
+
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    loopback |= {"worker_dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **loopback) as cluster:
+        tasks = [SimpleNamespace(run=abs), SimpleNamespace(run=float)]
+        with closing(run_on_cluster(tasks, cluster.scheduler_address, 1)) as finishing:
+            next(finishing)
+            eventually(lambda: len(cluster.scheduler.tasks) == 1, patience_s=20)
 
 
 def test_a_killed_batch_loses_only_the_scan_in_progress(manifest, expected, start, tmp_path, monkeypatch):
@@ -159,7 +174,7 @@ def test_no_more_scans_run_at_once_than_fit_in_memory(monkeypatch):
 
     class Sleeper:
         def __init__(self, voxels):
-            self.job = Job(id="x", path=Path(), shown_path="", options=RunOptions(), voxels=voxels)
+            self.job = Job(id="x", path=Path(), shown_path="", options=BatchOptions(), voxels=voxels)
 
         def run(self, threads):
             running.append(self)

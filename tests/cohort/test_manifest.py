@@ -5,14 +5,14 @@ import pytest
 from petjoint import PetjointError
 from petjoint.cohort.inputs import gather_jobs
 from petjoint.io.fwhm import read_fwhm
-from petjoint.model.run_options import RunOptions
+from petjoint.model.batch_options import BatchOptions
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (tmp_path / "cohort.csv").write_bytes(text.encode(encoding))
-        return gather_jobs([tmp_path / "cohort.csv"], RunOptions(fwhm="5"))[0]
+        return gather_jobs([tmp_path / "cohort.csv"], tmp_path / "out", BatchOptions(fwhm="5"))[0]
 
     return read
 
@@ -35,7 +35,7 @@ def test_every_spelling_gives_the_same_jobs(read, tmp_path, text):
     assert read_fwhm(first.options.fwhm).fwhm_mm == (6.5, 6.5, 6.5)
     assert (first.options.reading.weight_kg, first.options.reading.sex) == (70.5, "F")
     assert first.options.edits == tmp_path / "x/e.json"
-    assert second.options == RunOptions(fwhm="5")
+    assert second.options == BatchOptions(fwhm="5")
 
 
 def test_files_in_options_are_relative_to_the_manifest(read, tmp_path):
@@ -69,6 +69,8 @@ def test_files_in_options_are_relative_to_the_manifest(read, tmp_path):
         ("id,path\nlesions.csv,a.nii\n", "Line 2 .* a file's name"),
         ("id,path\nOne,a.nii\none,b.nii\n", "Line 3 .* line 2 .* share the folder"),
         ("id,path\none,a.nii\ntwo,b.nii\n#3,c.nii\n", "Line 4 .* #"),
+        ("path,covariate_max\na.nii,6\n", "Line 1 .* covariate max"),
+        ("path;covariate ldh\na.nii;1,234\n", "Line 2 .* 1234 or 1.234"),
         ("path,fwhm\na.nii,6\na.nii,7\n", "Line 3 .* share the folder"),
     ],
 )

@@ -2,16 +2,18 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from petjoint.cli.options import OutputFolder
 from petjoint.cli.terminal import INTERRUPTED, print_notes, progress
 from petjoint.cohort.outcome import ScanOutcome
+from petjoint.model.batch_options import BatchOptions, BatchPvcSettings
 from petjoint.model.errors import PetjointError
-from petjoint.model.run_options import RunOptions
 from petjoint.model.wording import listed
 
 _MOST_NAMED = 5
+
+Parameter(name="*", group=Group("With --command pvc", sort_key=3))(BatchPvcSettings)
 
 
 def batch(
@@ -20,7 +22,7 @@ def batch(
         Parameter(
             name="INPUTS",
             help="Image files, DICOM folders or folders of them, a BIDS data set, or a CSV manifest with the "
-            "column path and, if you like, id and any option of a run, such as fwhm, weight_kg or edits.",
+            "column path and, if you like, id, covariate_NAME and any option, such as fwhm or outlines.",
         ),
     ],
     output: OutputFolder,
@@ -30,7 +32,7 @@ def batch(
     scheduler: Annotated[
         str | None, Parameter(help="The address of a Dask scheduler to run on, as tcp://HOST:PORT.")
     ] = None,
-    options: RunOptions | None = None,
+    options: BatchOptions | None = None,
 ) -> None:
     from petjoint.cohort.batch import batch as run_batch
 

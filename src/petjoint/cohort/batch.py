@@ -4,41 +4,70 @@ import logging
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Unpack, get_args, get_origin
 
 import numpy as np
 
+from petjoint.cohort.commands import check_options
 from petjoint.cohort.inputs import gather_jobs
 from petjoint.cohort.job import Job
-from petjoint.cohort.options import changed, located, option_types, option_values
+from petjoint.cohort.ledger import claimed
+from petjoint.cohort.options import PATHS_IN_TEXT, changed, check_fwhm, located, option_types, option_values
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
-from petjoint.cohort.overview import check_batch_folder, claimed, write_overview
+from petjoint.cohort.overview import check_batch_folder, clear_leftovers, write_overview
 from petjoint.cohort.resources import Resources, available_bytes
-from petjoint.cohort.reviews import with_saved_edits
-from petjoint.cohort.task import Task, failure, waiting
+from petjoint.cohort.reviews import unused_review_notes, with_saved_edits
+from petjoint.cohort.task import Task, outcome
 from petjoint.io.bids import write_description
-from petjoint.io.fwhm import read_fwhm
 from petjoint.kernels.threads import available_threads, thread_count
+from petjoint.model.batch_options import BatchOptions, BatchPvcSettings, Command
 from petjoint.model.errors import PetjointError
+from petjoint.model.psf import Psf
+from petjoint.model.reading import ReadOptions
 from petjoint.model.run_options import RunOptions
+from petjoint.model.settings import Settings
+from petjoint.model.wording import applicable, counted
+from petjoint.workflow.keywords import PvcKeywords, RunKeywords, spells_out
+from petjoint.workflow.read import FwhmSource
 
 log = logging.getLogger(__name__)
 
 # The tables are brought up to date as scans finish, but in no more than this share of the time.
 _OVERVIEW_SHARE = 0.02
-_OF_ONE_PATIENT = ("edits", "anatomy", "weight_kg", "height_cm", "sex", "dose_mbq", "injection_time")
+_OF_ONE_PATIENT = (
+    *("edits", "anatomy", "outlines", "organs"),
+    *("weight_kg", "height_cm", "sex", "dose_mbq", "injection_time"),
+)
 
 
+class BatchKeywords(RunKeywords, PvcKeywords, total=False):
+    command: Command
+    regions: str | Path | None
+    method: str
+    fwhm: str | None
+    edits: str | Path | None
+    within: str | Path | Sequence[str | Path]
+    exclude: str | Path | Sequence[str | Path]
+    anatomy: str | Path | None
+    frames: str | Sequence[int] | None
+    dicom: bool
+    overwrite: bool
+    threads: int | None
+
+
+@spells_out(RunOptions, BatchOptions, Settings, BatchPvcSettings, ReadOptions)
 def batch(
     inputs: str | Path | Iterable[str | Path],
     output: str | Path,
     options: RunOptions | None = None,
     *,
+    fwhm_mm: FwhmSource | None = None,
     processes: int | None = None,
     scheduler: str | None = None,
     on_finish: Callable[[ScanOutcome], None] | None = None,
-    **changes: Any,
+    **changes: Unpack[BatchKeywords],
 ) -> BatchResult:
     """Run on many scans, and write a folder for each, lesions.csv, scans.csv and index.html.
 
@@ -52,34 +81,46 @@ def batch(
     output
         The folder to write.
     options
-        The options of each run. A manifest's cells take their place.
+        All the other parameters in one object. A manifest's cells take their place.
+    fwhm_mm
+        The scanner's resolution: one width, three along its x, y and z, a `Psf` or a phantom.json.
     processes
         The most scans to run at once on this machine. By default, what its CPUs and memory allow.
     scheduler
         The address of a Dask scheduler to run on instead.
     on_finish
         Called with each scan as it finishes or fails.
-    changes
-        Options by name, such as `fwhm_mm`, `units` or `threads`.
+
+    Examples
+    --------
+    >>> result = petjoint.batch(["pet.nii.gz"], "cohort", fwhm_mm=7)
+    >>> [(row.scan, row.count, round(row.max)) for row in result.table]
+    [('pet', 2, 6)]
     """
-    options = _checked(options or RunOptions(), changes)
+    psf = fwhm_mm if isinstance(fwhm_mm, Psf) else None
+    fwhm = {} if fwhm_mm is None else {"fwhm": None if psf else fwhm_mm}
+    options = _checked(BatchOptions(**vars(options or RunOptions())), {**changes, **fwhm})
     if processes is not None and (scheduler or processes < 1):
         raise PetjointError("Give 1 or more processes, or a scheduler, whose workers set their number.")
     output = Path(output).expanduser().resolve()
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
-    check_batch_folder(output, paths, options.overwrite)
-    jobs, notes = gather_jobs(paths, options)
-    notes += _sharing_notes(jobs, options)
+    check_batch_folder(output, paths, options)
+    jobs, notes = gather_jobs(paths, output, options)
+    jobs = [job if job.options.fwhm else replace(job, psf=psf) for job in jobs]
+    for job in jobs:
+        check_options(job)
+    notes += [*_sharing_notes(jobs, options), *unused_review_notes(output, {job.id for job in jobs})]
 
     with claimed(output):
-        for root in {job.bids_root for job in jobs if job.bids_root}:
+        clear_leftovers(output)
+        for root in {job.bids_root for job in jobs if job.bids_root and options.command == "run"}:
             write_description(output, root)
         scans, tasks = _plan(jobs, output)
 
         def write() -> BatchResult:
             listed = tuple(scans.values())
-            result = BatchResult(output, listed, (*notes, *_unit_notes(listed)))
-            write_overview(result)
+            result = BatchResult(output, listed, (*notes, *_pooling_notes(listed)))
+            write_overview(result, options.command)
             return result
 
         # Rows that are out of date go before any work starts, so that not even a kill leaves them.
@@ -104,26 +145,37 @@ def batch(
     return result
 
 
-def _checked(options: RunOptions, changes: dict[str, Any]) -> RunOptions:
-    """What is wrong for every scan is refused once, before any is read."""
-    values, types = option_values(options), option_types()
+def _checked(options: BatchOptions, changes: dict[str, Any]) -> BatchOptions:
+    """In the types that the command line gives. What is wrong for every scan is refused once."""
+    values = option_values(options)
     for name, value in changes.items():
-        name = "fwhm" if name == "fwhm_mm" else name
-        if name not in types:
-            raise PetjointError(f"There is no option {name}. Choose among {', '.join(types)}.")
-        if name == "fwhm" and value is not None:
+        kind = option_types()[name]
+        if value is None:
+            value = () if get_origin(kind) is tuple else None
+        elif get_origin(kind) is tuple:
+            value = tuple(
+                _text(name, each) for each in (value if isinstance(value, list | tuple) else [value])
+            )
+        elif name in ("fwhm", "frames") and not isinstance(value, str | Path):
             value = ",".join(map(str, np.ravel(value)))
-        elif get_origin(types[name]) is tuple:
-            value = tuple(map(str, [value] if isinstance(value, str | Path) else value))
-        elif Path in get_args(types[name]) and value is not None:
-            value = Path(value)
-        elif float in (types[name], *get_args(types[name])) and value is not None:
+        elif Path in get_args(kind):
+            value = Path(_text(name, value))
+        elif name in PATHS_IN_TEXT:
+            value = _text(name, value)
+        elif float in (kind, *get_args(kind)):
             value = float(value)
         values[name] = value
-    if values["fwhm"] is not None:
-        read_fwhm(values["fwhm"])
+    check_fwhm(values["fwhm"])
     thread_count(values["threads"])
     return changed(options, located(values, Path.cwd()))
+
+
+def _text(name: str, path: object) -> str:
+    if not isinstance(path, str | Path):
+        raise PetjointError(
+            f"A batch takes {name} as a path, and not as {type(path).__name__}. Save it to a file."
+        )
+    return str(path)
 
 
 def _plan(jobs: list[Job], output: Path) -> tuple[dict[str, ScanOutcome], list[Task]]:
@@ -132,11 +184,11 @@ def _plan(jobs: list[Job], output: Path) -> tuple[dict[str, ScanOutcome], list[T
     for job in jobs:
         try:
             job = with_saved_edits(job, output / job.id)
-            task = Task(job, output, job.fingerprint())
+            task = Task(job, output, job.fingerprint(output))
         except OSError as error:
-            scans[job.id] = failure(job, error)
+            scans[job.id] = Task(job, output, "").failure(error)
             continue
-        scans[job.id] = task.earlier_outcome() or waiting(job)
+        scans[job.id] = task.earlier_outcome() or outcome(job, status="waiting")
         if scans[job.id].status == "waiting":
             tasks.append(task)
     return scans, tasks
@@ -155,7 +207,7 @@ def _run(
     return run_locally(tasks, Resources(available_bytes(), available_threads(), processes, threads))
 
 
-def _sharing_notes(jobs: Sequence[Job], options: RunOptions) -> list[str]:
+def _sharing_notes(jobs: Sequence[Job], options: BatchOptions) -> list[str]:
     notes, given = [], option_values(options)
     for name in filter(given.get, _OF_ONE_PATIENT):
         if (count := sum(option_values(job.options)[name] == given[name] for job in jobs)) > 1:
@@ -163,8 +215,14 @@ def _sharing_notes(jobs: Sequence[Job], options: RunOptions) -> list[str]:
     return notes
 
 
-def _unit_notes(scans: Sequence[ScanOutcome]) -> list[str]:
+def _pooling_notes(scans: Sequence[ScanOutcome]) -> tuple[str, ...]:
     units = sorted({scan.summary["unit"] for scan in scans if scan.summary})
-    if len(units) < 2:
-        return []
-    return [f"The scans are in different units ({', '.join(units)}), so do not pool their uptake."]
+    images = [checksum for scan in scans if (checksum := scan.summary.get("scan_checksum"))]
+    repeats = len(images) - len(set(images))
+    return applicable(
+        {
+            f"The scans are in different units ({', '.join(units)}), so do not pool their uptake.": len(units)
+            > 1,
+            f"The image of {counted(repeats, 'scan')} is another's too. See same_image_as.": repeats,
+        }
+    )

@@ -7,46 +7,44 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from petjoint.cohort.job import Job, absolute, default_id
+from petjoint.cohort.ids import TAKEN_NAMES, with_ids
+from petjoint.cohort.job import Job, absolute
 from petjoint.cohort.manifest import is_manifest, read_manifest
 from petjoint.cohort.options import changed
+from petjoint.cohort.repeats import each_once
 from petjoint.io.bids import find_pet_scans, inherited_units, is_bids
 from petjoint.io.dicom.files import files_under, is_dicom
-from petjoint.io.dicom.survey import Group, survey
+from petjoint.io.dicom.survey import Group, is_copy, survey
 from petjoint.io.images.formats import has_image_ending
 from petjoint.io.regions.names import stem_of
+from petjoint.model.batch_options import BatchOptions
 from petjoint.model.errors import PetjointError
-from petjoint.model.run_options import RunOptions
+from petjoint.model.wording import applicable
 
 log = logging.getLogger(__name__)
 
-_TAKEN_NAMES = re.compile(r".*\.(csv|html|json)")
 _NAMED_AS_PET, _NAMED_AS_MASK = re.compile("(?i)pet|suv"), re.compile("(?i)mask|seg|label")
 
 
-def gather_jobs(inputs: Iterable[Path], options: RunOptions) -> tuple[list[Job], list[str]]:
+def gather_jobs(inputs: Iterable[Path], output: Path, options: BatchOptions) -> tuple[list[Job], list[str]]:
     """The jobs in the order given, each scan once, and notes on the search."""
     finder = _Finder(options)
-    jobs: dict[str, tuple[Job, str]] = {}
-    for path in inputs:
-        for job, where in finder.jobs_of(path):
-            # Some file systems ignore case.
-            name = job.id.casefold()
-            if _TAKEN_NAMES.fullmatch(name):
-                raise PetjointError(f"{where} has the id {job.id}, which is a file's name. Give another.")
-            first, first_where = jobs.setdefault(name, (job, where))
-            if (first.path, first.options) != (job.path, job.options):
-                raise PetjointError(
-                    f"{where} and {first_where.replace('Line', 'line', 1)} would share the folder {job.id}. "
-                    "Give each scan an id of its own, in a manifest."
-                )
-    if not jobs:
+    found = [each for path in inputs for each in finder.jobs_of(path)]
+    for job, where in found:
+        if TAKEN_NAMES.fullmatch(job.id):
+            raise PetjointError(f"{where} has the id {job.id}, which is a file's name. Give another.")
+    if not found:
         raise PetjointError("No scan was given. Give files, DICOM folders, a BIDS data set or a manifest.")
-    if len({job.bids_root for job, _ in jobs.values()} - {None}) > 1:
+    if len({job.bids_root for job, _ in found} - {None}) > 1:
         raise PetjointError("Several BIDS data sets were given. Run a batch for each.")
-    left_out = len(finder.uncorrected)
-    notes = [f"{left_out} series without attenuation correction were left out: each study has one with it."]
-    return [job for job, _ in jobs.values()], notes * bool(left_out) + finder.notes
+    left_out, copies = len(finder.uncorrected), len(set(finder.copies))
+    uncorrected = "series without attenuation correction were left out: each study has one with it."
+    notes = {
+        f"{left_out} {uncorrected}": left_out,
+        f"{copies} series were left out as copies of others.": copies,
+    }
+    jobs = [job.filled_in() for job in with_ids(each_once(found), output)]
+    return jobs, [*applicable(notes), *finder.notes]
 
 
 def _image_pattern(folder: Path) -> Path | None:
@@ -68,9 +66,11 @@ def _image_pattern(folder: Path) -> Path | None:
 
 
 class _Finder:
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: BatchOptions) -> None:
         self.options = options
         self.uncorrected: set[Path] = set()
+        self.copies: list[Path] = []
+        self.originals: dict[tuple[object, str], list[Group]] = {}
         self.notes: list[str] = []
         # A shell's wildcard gives each slice of a series, and their folder is read only once.
         self.series_of: dict[Path, Job] = {}
@@ -85,7 +85,10 @@ class _Finder:
         if is_bids(path):
             jobs = self._bids_jobs(given, path)
         elif path.is_dir():
+            copies = len(self.copies)
             jobs = self._dicom_jobs(given, path)
+            if not jobs and len(self.copies) > copies:
+                return
             if not jobs and (pattern := _image_pattern(path)):
                 self.notes.append(
                     f"A folder is searched for DICOM only. Give image files by a pattern, such as "
@@ -97,7 +100,7 @@ class _Finder:
         yield from ((job, str(given)) for job in jobs or [self._job(given, path)])
 
     def _job(self, given: Path, path: Path) -> Job:
-        return Job(id=default_id(path), path=path, shown_path=str(given), options=self.options)
+        return Job(path=path, shown_path=str(given), options=self.options)
 
     def _bids_jobs(self, given: Path, root: Path) -> list[Job]:
         jobs = []
@@ -121,8 +124,14 @@ class _Finder:
         corrected = {group.study for group in groups if group.attenuation_corrected}
         in_folder = Counter(group.folder for group in groups)
         jobs = []
+        # The fullest of a series' copies is the one to keep.
+        copies = [
+            group for group in sorted(groups, key=lambda group: -len(group.files)) if self._is_copy(group)
+        ]
         for group in groups:
             shown = given / group.folder.relative_to(root)
+            if group in copies:
+                continue
             if by_study:
                 jobs.append(self._job(shown, group.folder))
             elif group.attenuation_corrected or group.study not in corrected:
@@ -131,7 +140,21 @@ class _Finder:
                 jobs.append(self._series_job(shown, group))
             else:
                 self.uncorrected.add(group.files[0])
-        return jobs + [self._job(given / folder.relative_to(root), folder) for folder in damaged]
+        # Reading a folder above a series would find that series again.
+        above = {folder for group in groups for folder in group.folder.parents}
+        return jobs + [
+            self._job(given / each.relative_to(root), each) for each in damaged if each not in above
+        ]
+
+    def _is_copy(self, group: Group) -> bool:
+        alike = self.originals.setdefault((group.study, group.uid), [])
+        if any(other.files == group.files for other in alike):
+            return False
+        if any(is_copy(group, other) for other in alike):
+            self.copies.append(group.files[0])
+            return True
+        alike.append(group)
+        return False
 
     def _slice_jobs(self, given: Path, path: Path) -> list[Job]:
         try:
@@ -147,7 +170,6 @@ class _Finder:
         # One slice stands for the series beside it.
         is_flat = all(file.parent == first.parent for file in group.files)
         return Job(
-            id=default_id(first, group.folder.name),
             path=first if is_flat else group.folder,
             shown_path=str(shown),
             options=self.options if is_flat else changed(self.options, {"series": group.uid}),

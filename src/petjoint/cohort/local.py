@@ -18,7 +18,7 @@ from loky import ProcessPoolExecutor
 
 from petjoint.cohort.outcome import ScanOutcome
 from petjoint.cohort.resources import Resources, needed_bytes
-from petjoint.cohort.task import Task, failure
+from petjoint.cohort.task import Task
 from petjoint.model.errors import PetjointError
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def run_locally(tasks: Sequence[Task], resources: Resources) -> Generator[ScanOu
                     continue
                 process.shutdown()
                 if attempt.is_retry:
-                    yield failure(attempt.task.job, PetjointError(_DIED))
+                    yield attempt.task.failure(PetjointError(_DIED))
                 else:
                     log.info("The process of %s died. It will be tried again, alone", attempt.task.job.id)
                     queue.append(replace(attempt, bytes=max(resources.memory_bytes, 1), is_retry=True))

@@ -6,17 +6,18 @@ import unicodedata
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from petjoint.cohort.job import Job, absolute, default_id
-from petjoint.cohort.options import NOT_PER_SCAN, changed, located, option_types
-from petjoint.io.fwhm import read_fwhm
+from petjoint.cohort.job import Job, absolute
+from petjoint.cohort.options import NOT_PER_SCAN, PATHS_IN_TEXT, changed, check_fwhm, located, option_types
+from petjoint.cohort.summary import FIRST_COLUMNS, SUMMARY_COLUMNS
 from petjoint.io.user_tables import Row, read_rows
+from petjoint.model.batch_options import BatchOptions
 from petjoint.model.errors import PetjointError
 from petjoint.model.reading import LIMITS
-from petjoint.model.run_options import RunOptions
 
 _TYPES = {name: kind for name, kind in option_types().items() if name not in NOT_PER_SCAN}
 _COLUMNS = ("path", "id", *_TYPES)
 _FREE_TEXT = "note"
+_COVARIATE = "covariate_"
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
 _ID = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -26,7 +27,7 @@ def is_manifest(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv", ".txt", *_WORKBOOKS) and not path.is_dir()
 
 
-def read_manifest(path: Path, options: RunOptions) -> list[tuple[Job, str]]:
+def read_manifest(path: Path, options: BatchOptions) -> list[tuple[Job, str]]:
     """Each row's job and its line, for messages. An empty cell leaves the option as it is."""
     if path.suffix.lower() in _WORKBOOKS:
         raise PetjointError(f"{path} is a workbook. Save it as CSV in UTF-8, and give that file.")
@@ -64,18 +65,23 @@ def _check_names(names: list[str], where: str) -> None:
             raise PetjointError(f"{where} has no name for column {index + 1}. Name it, or delete it.")
         if not name or name.startswith(_FREE_TEXT):
             continue
-        if name not in _COLUMNS:
+        if name.startswith(_COVARIATE):
+            if (own := name.removeprefix(_COVARIATE)) in (*FIRST_COLUMNS, *SUMMARY_COLUMNS):
+                raise PetjointError(
+                    f"{where} has the covariate {own}, which scans.csv has already. Rename it."
+                )
+        elif name not in _COLUMNS:
             close = difflib.get_close_matches(name, _COLUMNS, 1)
             raise PetjointError(
                 f"{where} has the unknown column {name[:40]!r}. "
                 + (f"Did you mean {close[0]}? " if close else f"The columns are {', '.join(_COLUMNS)}. ")
-                + f"Start the name of a column of your own with “{_FREE_TEXT}”."
+                + f"Start your own with “{_COVARIATE}” to have it copied, or else with “{_FREE_TEXT}”."
             )
         if names.count(name) > 1:
             raise PetjointError(f"{where} has the column {name} twice. Keep one.")
 
 
-def _job(row: Row, base: Path, options: RunOptions, has_ids: bool, has_semicolons: bool) -> Job:
+def _job(row: Row, base: Path, options: BatchOptions, has_ids: bool, has_semicolons: bool) -> Job:
     if not row.text("path") or not row.text("path").isprintable():
         raise row.refusal("path", "the scan's file or folder")
     # Accents and spaces each have several encodings that look alike.
@@ -84,7 +90,7 @@ def _job(row: Row, base: Path, options: RunOptions, has_ids: bool, has_semicolon
         raise row.refusal("id", "every row one, of up to 60 letters and digits, with . - _ or spaces between")
     values = {}
     for name, text in row.cells.items():
-        if not text or name in ("path", "id") or name.startswith(_FREE_TEXT):
+        if not text or name in ("path", "id") or name.startswith((_FREE_TEXT, _COVARIATE)):
             continue
         if name not in _TYPES:
             raise PetjointError(f"{row.where} has {text[:40]!r} under no known column. Name the column.")
@@ -92,12 +98,25 @@ def _job(row: Row, base: Path, options: RunOptions, has_ids: bool, has_semicolon
     try:
         options = changed(options, located(values, base))
         if "fwhm" in values:
-            read_fwhm(options.fwhm or "")
+            check_fwhm(options.fwhm)
     except PetjointError as error:
         raise PetjointError(f"{row.where}: {error}") from None
     path = absolute(base / Path(_slashed(row.text("path"))).expanduser())
     shown = "" if has_ids else row.text("path")
-    return Job(id=given_id or default_id(path), path=path, shown_path=shown, options=options)
+    covariates = {
+        name.removeprefix(_COVARIATE): _covariate(row, name)
+        for name in row.cells
+        if name.startswith(_COVARIATE)
+    }
+    return Job(id=given_id, path=path, shown_path=shown, options=options, covariates=covariates)
+
+
+def _covariate(row: Row, name: str) -> str:
+    """As it is written, but with the decimal point that the other columns have."""
+    text = row.text(name)
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        raise row.refusal(name, f"{text.replace(',', '')} or {text.replace(',', '.')}, whichever it means")
+    return text.replace(",", ".") if re.fullmatch(r"-?\d+,\d+", text) else text
 
 
 def _value(row: Row, name: str, has_semicolons: bool) -> Any:
@@ -122,7 +141,7 @@ def _value(row: Row, name: str, has_semicolons: bool) -> Any:
     choices = [choice for each in kinds if get_origin(each) is Literal for choice in get_args(each)]
     if choices:
         return {choice.lower(): choice for choice in choices}.get(text.lower(), text)
-    return _slashed(text) if name == "fwhm" else text
+    return _slashed(text) if name in PATHS_IN_TEXT else text
 
 
 def _check_grouping(row: Row, name: str, group_marks: str) -> None:

@@ -1,23 +1,25 @@
-"""Changing a run's options by name, whichever of its dataclasses holds them."""
+"""Changing a batch's options by name, whichever of its dataclasses holds them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from petjoint.io.fwhm import read_fwhm
 from petjoint.io.triples import read_triple
+from petjoint.model.batch_options import BatchOptions
 from petjoint.model.errors import PetjointError
-from petjoint.model.run_options import RunOptions
 
-# These change no result, and belong to the batch rather than to a scan.
-NOT_PER_SCAN = ("overwrite", "threads")
+# These belong to the batch rather than to a scan.
+NOT_PER_SCAN = ("overwrite", "threads", "command")
 # Text that may name a file: a phantom.json, or FILE:NAME,NAME.
-_PATHS_IN_TEXT = ("fwhm", "within", "exclude")
+PATHS_IN_TEXT = ("fwhm", "within", "exclude", "outlines", "organs", "regions")
+FOLDER, ID = "{folder}", "{id}"
 
 
 @cache
-def option_types(holder: type = RunOptions) -> dict[str, Any]:
+def option_types(holder: type = BatchOptions) -> dict[str, Any]:
     types: dict[str, Any] = {}
     for name, kind in get_type_hints(holder).items():
         types |= option_types(kind) if isinstance(kind, type) and is_dataclass(kind) else {name: kind}
@@ -32,6 +34,12 @@ def option_values(options: Any) -> dict[str, Any]:
     return values
 
 
+def given_values(options: BatchOptions) -> dict[str, Any]:
+    """Those that differ from their defaults."""
+    defaults = option_values(BatchOptions())
+    return {name: value for name, value in option_values(options).items() if value != defaults[name]}
+
+
 def changed(options: Any, changes: Mapping[str, Any]) -> Any:
     own = {field.name: getattr(options, field.name) for field in fields(options)}
     return replace(
@@ -43,31 +51,46 @@ def changed(options: Any, changes: Mapping[str, Any]) -> Any:
     )
 
 
+def with_paths(values: Mapping[str, Any], change: Callable[[str], object]) -> dict[str, Any]:
+    """The values, with each that names a file changed."""
+
+    def apply(name: str, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(apply(name, each) for each in value)
+        return type(value)(str(change(str(value)))) if _names_file(name, value) else value
+
+    return {name: apply(name, value) for name, value in values.items()}
+
+
 def located(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """The values with their paths taken from `base`, since a worker has a working folder of its own."""
-
-    def locate(name: str, value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(locate(name, each) for each in value)
-        if isinstance(value, Path):
-            return base / value.expanduser()
-        return str(base / Path(value).expanduser()) if _names_file(name, value) else value
-
-    return {name: locate(name, value) for name, value in values.items()}
+    return with_paths(
+        values, lambda text: text if text.startswith(FOLDER) else base / Path(text).expanduser()
+    )
 
 
-def named_paths(options: RunOptions) -> Iterator[Path]:
-    """The files and folders that the options name. FILE:NAME gives both readings."""
+def check_fwhm(text: str | None) -> None:
+    """Before any scan is read, unless each scan has a file of its own."""
+    if text is not None and FOLDER not in text and ID not in text:
+        read_fwhm(text)
+
+
+def named_paths(options: BatchOptions) -> list[tuple[str, Path]]:
+    """The options that name files or folders, and those. FILE:NAME gives both readings."""
+    paths = []
     for name, value in option_values(options).items():
         for each in value if isinstance(value, tuple) else (value,):
-            if isinstance(each, Path) or _names_file(name, each):
-                yield Path(each)
+            if _names_file(name, each):
+                paths.append((name, Path(each)))
                 if ":" in Path(each).name:
-                    yield Path(str(each).rpartition(":")[0])
+                    paths.append((name, Path(str(each).rpartition(":")[0])))
+    return paths
 
 
 def _names_file(name: str, value: Any) -> bool:
-    if name not in _PATHS_IN_TEXT or not value:
+    if isinstance(value, Path):
+        return True
+    if name not in PATHS_IN_TEXT or not value:
         return False
     try:
         return not (name == "fwhm" and read_triple(value, "FWHM", "6"))

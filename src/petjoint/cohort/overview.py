@@ -1,97 +1,104 @@
-"""The batch's own folder: its lock, the tables over all scans and the index."""
+"""The batch's own folder: the tables over all scans, and the index."""
 
-import shutil
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from petjoint.cohort.job import absolute
+from petjoint.cohort.ledger import Ledger, is_cohort, read_ledger
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
-from petjoint.cohort.task import FORMAT_VERSION, MARKER
 from petjoint.io.bids import check_derivatives_folder
-from petjoint.io.results.folders import check_folder, output_file, write_text
-from petjoint.io.results.records import write_record
+from petjoint.io.results.folders import check_folder, output_file, refuse_changed, write_text
+from petjoint.io.results.listing import file_checksum
 from petjoint.io.results.run_folder import COLUMNS
-from petjoint.io.results.staging import PARTIAL
+from petjoint.io.results.staging import clear_abandoned
 from petjoint.io.results.stored import is_result_folder
 from petjoint.io.tables import write_table
+from petjoint.model.batch_options import BatchOptions
 from petjoint.model.errors import PetjointError
 from petjoint.report.cohort_page import cohort_pages
 
-SCAN_COLUMNS = (
-    *("scan", "input", "status", "count", "volume_ml", "tlg", "total_corrected", "dmax_mm", "unit"),
-    *("fwhm_x_mm", "fwhm_y_mm", "fwhm_z_mm", "fwhm_origin", "reviewed", "warnings", "error"),
-)
-_WITHHELD = "The reason may name the input, so it is not stored. Run the batch again to see it."
+_LISTED = ("id", "input", "status", "stored_error", "covariates")
 
 
-def check_batch_folder(output: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+def check_batch_folder(output: Path, inputs: Sequence[Path], options: BatchOptions) -> None:
+    tables = "scans.csv", Ledger(command=options.command).rows_table
     for path in inputs:
-        if path.name.lower() in ("lesions.csv", "scans.csv") and absolute(path).parent == output:
+        if path.name.lower() in tables and absolute(path).parent == output:
             raise PetjointError(f"{path} would be replaced by the batch's own table. Rename the manifest.")
     if is_result_folder(output):
         raise PetjointError(f"{output} holds the result of one scan. Choose another folder for the batch.")
     check_derivatives_folder(output)
-    check_folder(output, overwrite=overwrite or (output / MARKER).exists())
+    check_folder(output, overwrite=options.overwrite or is_cohort(output))
+    if is_cohort(output):
+        ledger = read_ledger(output)
+        if ledger.command != options.command:
+            raise PetjointError(f"{output} holds a batch of {ledger.command}. Choose another folder.")
+        if not options.overwrite:
+            refuse_changed(output, ledger.changed_tables(output))
 
 
-@contextmanager
-def claimed(output: Path) -> Iterator[None]:
-    """Keep other batches out. The system frees the lock if this one is killed."""
-    output.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(output / f"{MARKER}.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise PetjointError(
-            f"Another batch is writing to {output}. Wait, or choose another folder."
-        ) from None
-    try:
-        write_record(output / MARKER, FORMAT_VERSION, {})
-        for depth in ("", "*/", "sub-*/pet/", "sub-*/ses-*/pet/"):
-            for leftover in output.glob(f"{depth}{PARTIAL}-*"):
-                if leftover.is_dir():
-                    shutil.rmtree(leftover, ignore_errors=True)
-                else:
-                    leftover.unlink(missing_ok=True)
-        yield
-    finally:
-        lock.release()
+def clear_leftovers(output: Path) -> None:
+    for folder in (output, *output.glob("*/"), *output.glob("sub-*/pet/"), *output.glob("sub-*/ses-*/pet/")):
+        clear_abandoned(folder)
 
 
-def write_overview(batch: BatchResult) -> None:
+def write_overview(batch: BatchResult, command: str = "run") -> None:
     """Always from this batch's outcomes alone, never from whatever else lies in the folder."""
-    with output_file(batch.folder / "lesions.csv") as staging:
-        lesions = (
-            {"scan": scan.id, "input": scan.input, **row} for scan in batch.scans for row in scan.lesions
-        )
-        write_table(staging, ("scan", "input", *COLUMNS), lesions)
-    rows = [_row(scan) for scan in batch.scans]
-    with output_file(batch.folder / "scans.csv") as staging:
-        cells = ({**row, "warnings": " ".join(row["warnings"])} for row in rows)
-        write_table(staging, SCAN_COLUMNS, cells)
-    stale = {page for page in batch.folder.glob("index-*.html") if page.stem[len("index-") :].isdigit()}
-    for name, page in cohort_pages(rows, batch.notes):
-        stale.discard(batch.folder / name)
-        write_text(batch.folder / name, page)
+    folder, scans = batch.folder, batch.scans
+    ledger = read_ledger(folder)
+    ledger.command, ledger.notes = command, list(batch.notes)
+    ledger.scans = [{name: getattr(scan, name) for name in _LISTED} for scan in scans]
+    # A table may be edited while a batch or a review goes on.
+    notes = [*batch.notes, *(_set_aside(folder / name) for name in ledger.changed_tables(folder))]
+
+    def write(name: str, columns: Iterable[str], rows: Iterable[Mapping[str, Any]]) -> None:
+        with output_file(folder / name) as staging:
+            write_table(staging, list(dict.fromkeys(columns)), rows)
+            before = [file_checksum(folder / name)] if (folder / name).exists() else []
+            ledger.tables[name] = [*before, file_checksum(staging)]
+            ledger.write(folder)
+
+    own = (
+        COLUMNS if command == "run" else (name for scan in scans for row in scan.lesions[:1] for name in row)
+    )
+    rows = ({"scan": scan.id, "input": scan.input, **row} for scan in scans for row in scan.lesions)
+    write(ledger.rows_table, ("scan", "input", *own), rows)
+    write("scans.csv", batch.table[0], map(_cells, scans, batch.table))
+    stale = {page for page in folder.glob("index-*.html") if page.stem[len("index-") :].isdigit()}
+    for name, page in cohort_pages(cards(batch), notes, ledger.rows_table):
+        stale.discard(folder / name)
+        write_text(folder / name, page)
     for path in stale:
         path.unlink()
 
 
-def _row(scan: ScanOutcome) -> dict[str, Any]:
-    return {
-        **scan.summary,
-        "scan": scan.id,
-        "input": scan.input,
-        "status": scan.status,
-        "warnings": scan.summary.get("warnings", "").splitlines(),
-        "error": _WITHHELD if scan.error and not scan.input else scan.error,
-        "flags": Counter(
-            flag for row in scan.lesions for flag in row["flags"].split("; ") if flag
-        ).most_common(),
-        "thumbnail": scan.thumbnail,
-    }
+def cards(batch: BatchResult) -> list[dict[str, Any]]:
+    """What the index shows of each scan."""
+    return [
+        {
+            **row,
+            "warnings": scan.summary.get("warnings", "").splitlines(),
+            "flags": Counter(
+                flag for lesion in scan.lesions for flag in lesion.get("flags", "").split("; ") if flag
+            ).most_common(),
+            "thumbnail": scan.thumbnail,
+        }
+        for scan, row in zip(batch.scans, batch.table, strict=True)
+    ]
+
+
+def _cells(scan: ScanOutcome, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A negative covariate is a number, and needs no guard against being taken for a formula."""
+    negative = {name: text for name, text in scan.covariates.items() if re.fullmatch(r"-\d+(\.\d+)?", text)}
+    return {**row, **{name: Decimal(text) for name, text in negative.items()}}
+
+
+def _set_aside(table: Path) -> str:
+    names = (table.with_stem(f"{table.stem}-edited-{number}") for number in count(1))
+    kept = table.rename(next(path for path in names if not path.exists()))
+    return f"{table.name} had been changed by hand, and is kept as {kept.name}."

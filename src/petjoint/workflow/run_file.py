@@ -9,6 +9,7 @@ from petjoint.io.results.earlier import Rerun
 from petjoint.io.results.edits import read_edits
 from petjoint.io.results.folders import check_folder, check_inputs_stay, output_folder
 from petjoint.kernels.threads import thread_pool
+from petjoint.model.psf import Psf
 from petjoint.model.result import Result
 from petjoint.model.run_options import RunOptions
 from petjoint.workflow.prepare import refuse_mask
@@ -21,18 +22,24 @@ _HANDLED_HERE = ("fwhm", "edits", "dicom", "overwrite", "threads", "reading", "s
 
 
 def run_file(
-    path: Path, folder: Path, options: RunOptions, *, among: Sequence[Path] = (), is_own: bool = False
+    path: Path,
+    folder: Path,
+    options: RunOptions,
+    *,
+    among: Sequence[Path] = (),
+    psf: Psf | None = None,
+    is_own: bool = False,
 ) -> Result:
     """Read the scan, run on it and save the result. The quickest checks come first.
 
     With `is_own` the caller knows the folder to be this scan's, though the scan may have changed, and users'
-    files may lie there.
+    files may lie there. `psf` applies if the options give no FWHM.
     """
     # A result's scan.nii.gz is written again as it was.
     check_inputs_stay(folder, [] if path.name == "scan.nii.gz" else [path])
     # The report's own edits file is often saved beside it.
     check_folder(folder, "run", overwrite=options.overwrite, shared=is_own, beside=options.edits)
-    psf = None if options.fwhm is None else read_fwhm(options.fwhm)
+    psf = psf if options.fwhm is None else read_fwhm(options.fwhm)
     edits = None if options.edits is None else read_edits(options.edits)
     with thread_pool(options.threads):
         scan = read_pet(path, options.reading, among)

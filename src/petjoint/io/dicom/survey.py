@@ -2,17 +2,19 @@
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pydicom
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from petjoint.io.dicom.files import files_under, is_dicom
 from petjoint.io.dicom.planes import Plane
 from petjoint.io.dicom.quantity import is_attenuation_corrected
-from petjoint.io.dicom.search import PET, Series, modality_of
+from petjoint.io.dicom.search import PET, Series, modality_of, read_header
 from petjoint.io.guards import parsing
 from petjoint.io.results.stored import is_result_folder
 from petjoint.model.errors import PetjointError
@@ -36,7 +38,7 @@ class Group:
     uid: str
     attenuation_corrected: bool
     files: list[Path] = field(default_factory=list)
-    places: set[int] = field(default_factory=set)
+    places: dict[int, Path] = field(default_factory=dict)
     voxels: int = 0
     damaged: list[Path] = field(default_factory=list)
 
@@ -50,6 +52,8 @@ def survey(path: Path, *, by_study: bool = False) -> tuple[list[Group], list[Pat
 
     Hidden files and petjoint's own results are passed over.
     """
+    if path.name.upper() == "DICOMDIR":
+        path = path.parent
 
     @cache
     def is_passed_over(folder: Path) -> bool:
@@ -71,9 +75,12 @@ def survey(path: Path, *, by_study: bool = False) -> tuple[list[Group], list[Pat
                 series = Series({file: header})
                 if modality_of(header) in PET and series.is_volume:
                     study = series.text("PatientID"), series.text("StudyInstanceUID")
-                    uid = "" if by_study else series.text("SeriesInstanceUID")
-                    fresh = Group(study, uid, is_attenuation_corrected(Plane(file, 0, (header,))))
-                    _add(parts.setdefault((file.parent, study, uid), fresh), file, header)
+                    series_uid = "" if by_study else series.text("SeriesInstanceUID")
+                    fresh = Group(study, series_uid, is_attenuation_corrected(Plane(file, 0, (header,))))
+                    _add(parts.setdefault((file.parent, study, series_uid), fresh), file, header)
+                # A DICOMDIR, whatever its name, lists series and is none.
+                if header.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+                    continue
                 is_readable = modality_of(header) != "unknown"
         except (PetjointError, OSError):
             is_readable = False
@@ -86,10 +93,25 @@ def survey(path: Path, *, by_study: bool = False) -> tuple[list[Group], list[Pat
     return _joined(list(parts.values())), sorted(damaged.keys() - readable)
 
 
+def is_copy(group: Group, other: Group) -> bool:
+    """Whether `other` has every slice of `group`, with its values. UIDs alone do not tell."""
+    with suppress(PetjointError, OSError), parsing(group.files[0]):
+        return all(
+            place in other.places and _is_same_slice(read_header(file), read_header(other.places[place]))
+            for place, file in group.places.items()
+        )
+    return False
+
+
+def _is_same_slice(one: Dataset, other: Dataset) -> bool:
+    is_alike = all(one.get(keyword) == other.get(keyword) for keyword in ("RescaleSlope", "PatientWeight"))
+    return is_alike and np.array_equal(one.pixel_array, other.pixel_array)
+
+
 def _add(group: Group, file: Path, header: Dataset) -> None:
     rows, columns, frames = (int(header.get(keyword) or 1) for keyword in _SIDES)
     group.files.append(file)
-    group.places.add(hash(str([header.get(keyword) for keyword in _PLACE])))
+    group.places[hash(str([header.get(keyword) for keyword in _PLACE]))] = file
     group.voxels += rows * columns * frames
 
 
@@ -100,12 +122,13 @@ def _joined(parts: list[Group]) -> list[Group]:
         alike[part.study, part.uid].append(part)
     groups = []
     for first, *others in alike.values():
-        places = first.places.union(*(other.places for other in others))
+        places = set(first.places).union(*(other.places for other in others))
         if len(places) < sum(len(part.places) for part in (first, *others)):
             groups += [first, *others]
             continue
         for other in others:
             first.files += other.files
+            first.places |= other.places
             first.damaged += other.damaged
             first.voxels += other.voxels
         groups.append(first)

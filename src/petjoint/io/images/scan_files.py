@@ -42,7 +42,7 @@ def count_voxels(path: Path) -> int:
         if path.is_dir() or is_dicom(path):
             from petjoint.io.dicom.survey import survey
 
-            groups, _ = survey(path.parent if path.name.upper() == "DICOMDIR" else path)
+            groups, _ = survey(path)
             return max((group.voxels for group in groups), default=0)
         if path.name.lower().endswith((".nii", ".nii.gz", ".hdr.gz", ".img.gz")):
             return math.prod(nibabel.load(path).shape)  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class Rerun:
 
     def __init__(self, scan: Image, *, has_edits: bool) -> None:
         self._has_edits = has_edits
-        self._fingerprint = _fingerprint(scan)
+        self._fingerprint = fingerprint_of(scan)
 
     def save(self, folder: Path) -> None:
         write_record(folder / _INPUT, FORMAT_VERSION, {"fingerprint": self._fingerprint.tolist()})
@@ -38,24 +39,34 @@ class Rerun:
                 f"{folder} holds a reviewed result, and this run has no edits. Give them with --edits, "
                 "choose another folder, or pass --overwrite."
             )
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            if self._matches(json.loads((folder / _INPUT).read_bytes())["fingerprint"]):
+        known = False
+        for stored in _stored_fingerprints(folder):
+            if is_same_scan(self._fingerprint, stored):
                 return
-        # Older folders have no fingerprint, and a dynamic scan's stored sum may be the input now.
-        try:
-            is_same = self._matches(_fingerprint(read_image_file(folder / "scan.nii.gz")))
-        except (FileNotFoundError, PetjointError):
-            is_same = not (folder / _INPUT).exists()
-        if not is_same:
+            known = True
+        if known:
             raise PetjointError(
                 f"{folder} holds the result of another scan. Choose another folder, or pass --overwrite."
             )
 
-    def _matches(self, fingerprint: np.ndarray) -> bool:
-        return np.allclose(self._fingerprint, fingerprint, rtol=_TOLERANCE, atol=_TOLERANCE)
+
+def is_same_scan(fingerprint: np.ndarray, other: np.ndarray | None) -> bool:
+    return other is not None and np.allclose(fingerprint, other, rtol=_TOLERANCE, atol=_TOLERANCE)
 
 
-def _fingerprint(scan: Image) -> np.ndarray:
+def stored_fingerprint(folder: Path) -> np.ndarray | None:
+    return next(_stored_fingerprints(folder), None)
+
+
+def _stored_fingerprints(folder: Path) -> Iterator[np.ndarray]:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        yield np.array(json.loads((folder / _INPUT).read_bytes())["fingerprint"], float)
+    # Older folders have none, and a dynamic scan's stored sum may be the input now.
+    with suppress(FileNotFoundError, PetjointError):
+        yield fingerprint_of(read_image_file(folder / "scan.nii.gz"))
+
+
+def fingerprint_of(scan: Image) -> np.ndarray:
     """The grid, and interleaved sums of voxels as shares of their mean, which no unit or weight changes."""
     scan = scan.canonical(copy=False)
     step = math.ceil(np.cbrt(math.prod(scan.data.shape[:3]) / _MOST_SAMPLES))

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal, get_args
@@ -57,15 +57,19 @@ def _check_contents(folder: Path, kind: Kind | None, shared: bool, beside: Path 
                 f"{folder} holds the output of a {other}, which would be lost. Choose another folder, or "
                 "pass --overwrite."
             )
-    if changed := changed_files(folder):
-        raise PetjointError(
-            f"{folder} holds changes by hand, which would be lost: {listed(changed, _MOST_NAMED)}. Move them "
-            "away, choose another folder, or pass --overwrite."
-        )
+    refuse_changed(folder, changed_files(folder))
     if beside and beside.resolve().parent == folder.resolve():
         ours.add(beside.name)
     if not shared:
         _refuse_others(folder, (name for name in files_in(folder) if name not in ours))
+
+
+def refuse_changed(folder: Path, changed: Sequence[str]) -> None:
+    if changed:
+        raise PetjointError(
+            f"{folder} holds changes by hand, which would be lost: {listed(changed, _MOST_NAMED)}. Move them "
+            "away, choose another folder, or pass --overwrite."
+        )
 
 
 def _refuse_others(folder: Path, names: Iterable[str]) -> None:

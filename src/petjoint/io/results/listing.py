@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from petjoint.io.results import unlisted
@@ -40,11 +40,15 @@ def written_before(folder: Path) -> dict[str, str | None]:
 
 
 def changed_files(folder: Path) -> list[str]:
+    return changed_among(folder, written_before(folder), folder / LISTING)
+
+
+def changed_among(folder: Path, checksums: Mapping[str, str | None], written_last: Path) -> list[str]:
     """Those that someone else has changed. One that is gone or empty holds no work."""
 
     def is_changed(path: Path, checksum: str | None) -> bool:
         if not path.is_file() or not path.stat().st_size:
             return False
-        return file_checksum(path) != checksum if checksum else unlisted.is_changed(path, folder / LISTING)
+        return file_checksum(path) != checksum if checksum else unlisted.is_changed(path, written_last)
 
-    return [name for name, checksum in written_before(folder).items() if is_changed(folder / name, checksum)]
+    return [name for name, checksum in checksums.items() if is_changed(folder / name, checksum)]
