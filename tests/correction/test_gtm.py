@@ -56,12 +56,11 @@ def test_blurring_a_patch_equals_blurring_the_image(start):
     assert blurred.values.size < np.prod(SHAPE) / 4
 
 
-@pytest.mark.parametrize("blurs", [1, 2])
-def test_transfer_matrix_equals_its_definition(regions, blurs):
+def test_transfer_matrix_equals_its_definition(regions):
     spills = np.array([blur(mask).ravel() for mask in regions.masks])
-    weights = spills if blurs == 2 else regions.masks.reshape(4, -1)
+    weights = regions.masks.reshape(4, -1)
 
-    transfer = transfer_matrix(regions, SIGMA_VOX, blurs=blurs)
+    transfer = transfer_matrix(regions, SIGMA_VOX)
 
     np.testing.assert_allclose(transfer, weights @ spills.T, rtol=1e-5, atol=1e-6)
 

@@ -262,7 +262,7 @@ def test_region_too_small_to_trust_is_named():
     labels = LABELS.copy()
     labels[30, 25, 20] = 9
     corrected = petjoint.pvc(Image(SCAN, AFFINE), Image(labels, AFFINE), method="gtm", fwhm_mm=12)
-    assert any("mostly noise" in note and "region 9." in note for note in corrected.notes)
+    assert "unresolved" in corrected.table[4].flags and "mostly noise" in corrected.notes[0]
 
 
 @pytest.mark.parametrize("method", ["gtm", "rbv", "iy", "mtc", "mg", "stc", "rl", "vc", "rbv+rl"])
@@ -386,3 +386,45 @@ def test_command_refuses_and_writes_nothing(command, files, options, cause):
 
     assert status != 0 and cause in messages
     assert len(list(files.iterdir())) == 2
+
+
+@pytest.mark.parametrize("method", ["gtm", "labbe"])
+def test_standard_errors_match_the_spread_over_noise(method):
+    tables = []
+    for seed in range(60):
+        noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=SHAPE), 0.7)
+        tables.append(correct(method, SCAN + 0.2 * np.sqrt(SCAN) * noise / noise.std(), threads=1).table)
+    spread = np.std([[row.mean_corrected for row in table] for table in tables], axis=0, ddof=1)
+    stated = np.mean([[row.mean_corrected_se for row in table] for table in tables], axis=0)
+    np.testing.assert_allclose(stated, spread, rtol=0.3)
+
+
+def test_a_region_that_cannot_be_resolved_is_flagged():
+    labels = LABELS.copy()
+    labels[10:12, 2, 2] = 6
+    corrected = correct("gtm", NOISY, labels)
+    assert {row.label: row.flags for row in corrected.table if row.flags}.keys() == {6}
+    assert "unresolved" in corrected.table[4].flags and "region 6." in corrected.notes[0]
+
+
+def test_a_region_that_is_corrected_to_below_zero_is_flagged():
+    labels = np.where(ndimage.binary_dilation(LABELS == 3) & (LABELS == 0), 5, LABELS)
+    corrected = petjoint.pvc(Image(SCAN, AFFINE), Image(labels, AFFINE), method="gtm", fwhm_mm=9)
+    rim = corrected.table[4]
+    assert rim.mean > 1 > 0 > rim.mean_corrected and "negative" in rim.flags
+    assert any("below 0" in note and "5" in note for note in corrected.notes)
+
+
+def test_means_are_exact_among_more_regions_than_are_neighbours():
+    labels = 1 + np.ravel_multi_index(tuple(np.indices(SHAPE) // 4), (9, 8, 6))
+    uptakes = np.random.default_rng(0).uniform(1, 8, labels.max() + 1)
+    np.testing.assert_allclose(means(correct("gtm", blur(uptakes[labels]), labels)), uptakes[1:], rtol=1e-3)
+
+
+def test_merged_regions_are_solved_as_one_and_give_the_reference():
+    split = np.where((LABELS == 2) & (np.indices(SHAPE)[0] > 12), 7, LABELS)
+    frames = np.stack([0 * SCAN, SCAN, 3 * SCAN], axis=-1)
+    table = correct("gtm", frames, split, merge="core=2,5-9", reference="Core").table
+    assert [(row.label, row.name) for row in table[:3]] == [(1, ""), (2, "core"), (3, "")]
+    assert [row.suvr for row in table[:5]] == [None] * 5
+    assert [row.suvr for row in table[5:]] == pytest.approx([4, 1, 6, 0.25, 0.5] * 2, rel=1e-3)

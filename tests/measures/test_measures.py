@@ -217,3 +217,42 @@ def test_the_peaks_sphere_suits_the_subject(step_mm, sigma_mm, facts, options, p
     expected = 10 * gaussian_sphere_mean(sigma_mm / peak_ml ** (1 / 3))
     assert measured.table[0].peak == pytest.approx(expected, rel=0.04)
     assert any("small animal" in note for note in measured.notes) == (peak_ml == 0.01)
+
+
+@pytest.fixture
+def brain(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    labels = np.repeat(np.uint8([1, 8, 47, 47, 47, 9]), 16).reshape(6, 4, 4)
+    for name, data in {"pet": np.choose(labels % 5, [0, 6.0, 3, 1, 0]), "labels": labels}.items():
+        petjoint.write(Image(data, np.diag([2, 2, 2, 1])), f"{name}.nii")
+    (tmp_path / "labels.tsv").write_text("index\tname\n1\tFrontal, left\n9\tCSF\n")
+    return "measure", "pet.nii", "--regions", "labels.nii", "-o", "out.csv"
+
+
+@pytest.mark.parametrize(
+    ("options", "suvr"),
+    [
+        (["--reference", "8,47"], {"1": 2.4, "8": 0.4, "9": 0, "47": 1.2}),
+        (["--merge", "cb=8,47", "--merge", "rest = 1, csf", "--reference", "CB"], {"1": 1.2, "8": 1}),
+        (["--reference", "frontal, left"], {"1": 1, "8": 1 / 6, "9": 0, "47": 0.5}),
+    ],
+)
+def test_suvr_is_to_the_pooled_reference(brain, command, tmp_path, options, suvr):
+    assert command(*brain, *options)[0] == 0
+    rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert {row["label"]: float(row["suvr"]) for row in rows} == pytest.approx(suvr, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--reference", "pons"], "no region 'pons'. Choose among Frontal, left, 8"),
+        (["--reference", "csf"], "The reference, CSF, has no uptake"),
+        (["--merge", "8,47"], "Give a name and its parts"),
+        (["--merge", "a=8,46"], "Cannot merge into a: the region file has no region '46'"),
+        (["--merge", "a=8,47", "--merge", "b=1-8"], "label 8 is merged into both a and b"),
+    ],
+)
+def test_a_bad_reference_or_merge_is_named(brain, command, options, cause):
+    status, _, message = command(*brain, *options)
+    assert status == 1 and cause in message

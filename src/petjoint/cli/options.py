@@ -27,3 +27,16 @@ FwhmText = Annotated[
         help="The scanner's resolution in mm: one width, X,Y,Z, or a phantom.json.",
     ),
 ]
+Reference = Annotated[
+    str | None,
+    Parameter(
+        help="Add the column suvr: the ratio to this region, a name or a label. Several, as 8,47, are pooled."
+    ),
+]
+Merge = Annotated[
+    tuple[str, ...],
+    Parameter(
+        show_default=False,
+        help="Join regions first, as cerebellum=8,47 or cortex=1000-2035. May be repeated.",
+    ),
+]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from petjoint.cli.options import Scan, Threads
+from petjoint.cli.options import Merge, Reference, Scan, Threads
 from petjoint.cli.reading import Reading, read_scan
 from petjoint.cli.terminal import print_notes, progress
 from petjoint.model.errors import PetjointError
@@ -19,6 +19,8 @@ def pvc(
     settings: Annotated[PvcSettings, Parameter(name="*", group="Method")],
     fwhm: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     regions: Path | None = None,
+    reference: Reference = None,
+    merge: Merge = (),
     threads: Threads = None,
     reading: Reading = None,
 ) -> None:
@@ -45,7 +47,13 @@ def pvc(
     check_pvc_output(output, has_regions=regions is not None, inputs=inputs)
     with progress():
         corrected = petjoint.pvc(
-            read_scan(scan, reading), regions, fwhm_mm=psf, threads=threads, **asdict(settings)
+            read_scan(scan, reading),
+            regions,
+            fwhm_mm=psf,
+            reference=reference,
+            merge=merge,
+            threads=threads,
+            **asdict(settings),
         )
         written = corrected.save(output)
     print_notes(corrected.notes)

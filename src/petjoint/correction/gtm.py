@@ -1,6 +1,5 @@
 """The geometric transfer matrix (Rousset 1998) and region-based voxel-wise correction (Thomas 2011)."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -38,29 +37,14 @@ def blur_patch(patch: Patch, sigma_vox: np.ndarray, shape: tuple[int, ...]) -> P
     return Patch(box, blur(patch.values if box == patch.box else patch.within(box), sigma_vox))
 
 
-def transfer_matrix(
-    regions: Regions,
-    sigma_vox: np.ndarray,
-    *,
-    pieces: Sequence[Sequence[Patch]] | None = None,
-    blurs: int = 1,
-) -> np.ndarray:
+def transfer_matrix(regions: Regions, sigma_vox: np.ndarray) -> np.ndarray:
     """Element (i, j) is what region i sums when region j alone has unit activity.
 
-    The true means solve `transfer_matrix @ means = regions.sums(image)`. With two `blurs` it is Labbé's
-    matrix, and the sums are those of the blurred image. `pieces` may give each region's fractions as
-    patches that add up to them, which spares blurring the empty parts of its box.
+    The true means solve `transfer_matrix @ means = regions.sums(image)`.
     """
 
-    def spill(patch: Patch) -> np.ndarray:
-        for _ in range(blurs):
-            patch = blur_patch(patch, sigma_vox, regions.shape)
-        return regions.sums(patch)
-
     def column(index: int) -> np.ndarray:
-        return np.sum(
-            [spill(patch) for patch in (pieces[index] if pieces else [regions.fractions(index)])], 0
-        )
+        return regions.sums(blur_patch(regions.fractions(index), sigma_vox, regions.shape))
 
     return np.stack(parallel_map(column, range(len(regions))), axis=1)
 

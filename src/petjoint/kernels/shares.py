@@ -81,17 +81,6 @@ def paint_voxels(
 
 
 @kernel
-def sum_products(count: int, starts: np.ndarray, members: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Element (i, j) sums the share of region i times that of region j."""
-    products = np.zeros((count, count))
-    for voxel in range(starts.size - 1):
-        for one in range(starts[voxel], starts[voxel + 1]):
-            for other in range(starts[voxel], starts[voxel + 1]):
-                products[members[one], members[other]] += shares[one] * np.float64(shares[other])
-    return products
-
-
-@kernel
 def occupied_tiles(values: np.ndarray, side: int) -> np.ndarray:
     """For each cube of that side with a positive value, the start and stop of the box around those."""
     nx, ny, nz = values.shape

@@ -20,7 +20,9 @@ from petjoint.model.wording import counted
 from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.prepare import working_copy
 from petjoint.workflow.read import given_scan
+from petjoint.workflow.region_choice import Choice, Merges, merged
 from petjoint.workflow.regions import RegionSource, chosen_regions, without_missing_voxels
+from petjoint.workflow.suvr import add_suvr, reference_regions
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +57,13 @@ def check_table_name(path: Path) -> None:
 
 @spells_out(ReadOptions)
 def measure(
-    scan: ImageSource, regions: RegionSource, *, threads: int | None = None, **options: Unpack[ReadKeywords]
+    scan: ImageSource,
+    regions: RegionSource,
+    *,
+    reference: Choice | None = None,
+    merge: Merges = (),
+    threads: int | None = None,
+    **options: Unpack[ReadKeywords],
 ) -> Measurements:
     """Measure volume and uptake in your own regions, on the image as it is.
 
@@ -66,6 +74,10 @@ def measure(
         region and frame.
     regions
         A region file on any grid, an image of labels or probabilities, or the list from `read_regions`.
+    reference
+        The region to divide by for the column `suvr`: a name or a label, or several that are pooled.
+    merge
+        Regions to join first: "cerebellum=8,47", a list of such, or {"cortex": "1000-2035"}.
     threads
         By default, one for each CPU.
 
@@ -78,12 +90,15 @@ def measure(
     """
     scan = with_peak_sphere(given_scan(scan, options))
     placed, notes = chosen_regions(regions, scan)
+    placed = merged(placed, merge)
+    divisors = reference_regions(placed, reference)
     if not np.isfinite([scan.data.min(), scan.data.max()]).all():
         placed, cut = without_missing_voxels(placed, scan)
         finite = working_copy(scan)
         scan = replace(scan, data=scan.from_canonical(finite.data), notes=finite.notes + cut)
     with thread_pool(threads):
         table = region_rows(scan, placed)
+    add_suvr(table, divisors, "mean")
     return Measurements(
         table, None if scan.is_dynamic else region_totals(scan, placed, table), scan.notes + notes
     )

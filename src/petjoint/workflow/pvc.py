@@ -8,8 +8,8 @@ from typing import Unpack
 
 import numpy as np
 
-from petjoint.correction.classic.method import ClassicMethod, deconvolve
-from petjoint.correction.classic.partition import name_regions
+from petjoint.correction.classic.method import ClassicMethod, RegionFigures, deconvolve
+from petjoint.correction.classic.partition import Partition, name_regions
 from petjoint.io.regions.names import stem_of
 from petjoint.io.regions.placement import Drawing, PlacedRegions, place_regions
 from petjoint.io.results.folders import output_file
@@ -24,7 +24,9 @@ from petjoint.model.tables import Row, summary_html
 from petjoint.workflow.keywords import PvcKeywords, chosen, spells_out
 from petjoint.workflow.prepare import working_copy
 from petjoint.workflow.read import FwhmSource, given_psf, given_scan
+from petjoint.workflow.region_choice import Choice, Merges, merged
 from petjoint.workflow.regions import RegionSource, chosen_regions, regions_on, without_missing_voxels
+from petjoint.workflow.suvr import add_suvr, reference_regions
 from petjoint.workflow.write import check_output, write
 
 log = logging.getLogger(__name__)
@@ -76,6 +78,8 @@ def pvc(
     *,
     method: str,
     fwhm_mm: FwhmSource,
+    reference: Choice | None = None,
+    merge: Merges = (),
     threads: int | None = None,
     **options: Unpack[PvcKeywords],
 ) -> CorrectedImage:
@@ -92,6 +96,10 @@ def pvc(
         "gtm", "labbe", "rbv", "iy", "mtc", "mg", "stc", "rl" or "vc", or a chain such as "labbe+rbv+vc".
     fwhm_mm
         The scanner's resolution: one width, three along its x, y and z, or a phantom.json.
+    reference
+        The region to divide by for the column `suvr`: a name or a label, or several that are pooled.
+    merge
+        Regions to join first: "cerebellum=8,47", a list of such, or {"cortex": "1000-2035"}.
     threads
         By default, one for each CPU. Results are the same for any count.
 
@@ -104,6 +112,8 @@ def pvc(
     settings, psf = chosen(PvcSettings, {**options, "method": method}), given_psf(fwhm_mm)
     if regions is None and settings.regional:
         raise PetjointError(f"The method {method} needs regions. Give them with --regions, or use rl or vc.")
+    if regions is None and (merge or reference is not None):
+        raise PetjointError("A reference or a merge needs regions. Give them with --regions.")
     scan = given_scan(scan, options)
     working = working_copy(scan)
     shape, sigma_vox = working.data.shape[:3], psf.sigma_vox(working.spacing_mm)
@@ -112,10 +122,12 @@ def pvc(
     if settings.clips_negatives and (negatives := np.count_nonzero(working.data < 0)):
         notes.append(f"The scan has {negatives} voxels below 0, and the deconvolution's result has none.")
     with thread_pool(threads):
-        corrector = None
+        corrector, divisors = None, []
         if regions is not None:
             log.info("Preparing the regions")
             placed, region_notes = _working_regions(regions, scan, working)
+            placed = merged(placed, merge)
+            divisors = reference_regions(placed, reference)
             placed, cut = without_missing_voxels(placed, scan.canonical(copy=False))
             corrector = ClassicMethod(placed, shape, sigma_vox, settings)
             notes += region_notes + cut
@@ -125,8 +137,8 @@ def pvc(
         def correct(index: int, frame: np.ndarray) -> np.ndarray:
             if corrector is None:
                 return deconvolve(frame, lambda estimate: blur(estimate, sigma_vox), settings)
-            corrected, means = corrector(frame)
-            table.extend(_rows(corrector, working, index, frame, means))
+            corrected, figures = corrector(frame)
+            table.extend(_rows(corrector.partition, working, index, figures))
             return corrected
 
         if working.is_dynamic:
@@ -138,6 +150,7 @@ def pvc(
         else:
             log.info("Correcting")
             data = correct(0, working.data)
+    add_suvr(table, divisors, "mean_corrected")
     notes += corrector.notes if corrector else ()
     return replace(
         CorrectedImage(**vars(scan)), data=scan.from_canonical(data), notes=tuple(notes), table=tuple(table)
@@ -155,24 +168,20 @@ def _working_regions(source: RegionSource, scan: Image, working: Image) -> Place
     return place_regions(drawings, working)
 
 
-def _rows(
-    corrector: ClassicMethod, scan: Image, index: int, frame: np.ndarray, means: np.ndarray
-) -> Iterator[Row]:
-    partition, when = corrector.partition, scan.frame_columns(index) if scan.is_dynamic else {}
-    figures = np.column_stack(
-        [partition.sizes_vox * scan.voxel_ml, partition.image_sums(frame) / partition.sizes_vox, means]
-    )
-    by_region = dict(zip(partition.regions, figures.tolist(), strict=True))
+def _rows(partition: Partition, scan: Image, frame: int, figures: RegionFigures) -> Iterator[Row]:
+    when = scan.frame_columns(frame) if scan.is_dynamic else {}
+    numbers = {
+        "volume_ml": partition.sizes_vox * scan.voxel_ml,
+        "mean_corrected": figures.corrected,
+        "mean": figures.measured,
+    }
+    indices = {region: index for index, region in enumerate(partition.regions)}
     for region in sorted([*partition.regions, *partition.empty], key=lambda region: region.label or np.inf):
-        volume_ml, mean, mean_corrected = by_region.get(region, (0.0, None, None))
-        yield Row(
-            {
-                "label": region.label,
-                "name": region.name,
-                **when,
-                "volume_ml": volume_ml,
-                "mean_corrected": mean_corrected,
-                "mean": mean,
-                "unit": scan.unit,
-            }
-        )
+        row = Row(label=region.label, name=region.name, **when, volume_ml=0.0, mean_corrected=None, mean=None)
+        row.update(unit=scan.unit, mean_corrected_se=None, flags=())
+        if (index := indices.get(region)) is not None:
+            row.update({column: float(values[index]) for column, values in numbers.items()})
+            row["flags"] = tuple(flag for flag, holds in figures.flags.items() if holds[index])
+            if figures.standard_errors is not None:
+                row["mean_corrected_se"] = float(figures.standard_errors[index])
+        yield row

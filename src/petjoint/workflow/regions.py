@@ -14,10 +14,9 @@ from petjoint.model.patch import Patch
 from petjoint.model.region import Region
 from petjoint.model.wording import listed
 from petjoint.workflow.read import given_scan
+from petjoint.workflow.region_choice import LISTED_REGIONS, picked
 
 RegionSource = ImageSource | list[Region] | tuple[Region, ...]
-
-_LISTED_REGIONS = 12
 
 
 def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
@@ -54,15 +53,7 @@ def chosen_regions(source: RegionSource, grid: Image) -> PlacedRegions:
         return regions_on(source, grid)
     path, names = split_choice(source)
     regions, notes = regions_on(path, grid)
-
-    def answers_to(region: Region, name: str) -> bool:
-        return bool(name) and name.lower() in (region.name.lower(), str(region.label))
-
-    for name in names:
-        if not any(answers_to(region, name) for region in regions):
-            titles = listed([region.name or str(region.label) for region in regions], _LISTED_REGIONS)
-            raise PetjointError(f"{path} has no region {name!r}. Choose among {titles}.")
-    return [each for each in regions if not names or any(answers_to(each, name) for name in names)], notes
+    return picked(regions, ",".join(names), str(path)) if names else regions, notes
 
 
 def without_missing_voxels(regions: list[Region], scan: Image) -> PlacedRegions:
@@ -79,7 +70,7 @@ def without_missing_voxels(regions: list[Region], scan: Image) -> PlacedRegions:
         kept.append(replace(region, fractions=Patch(box, values * ~missing[box])))
         if values[missing[box]].any():
             cut.append(region.title)
-    return kept, (f"The scan's NaN voxels were left out of {listed(cut, _LISTED_REGIONS)}.",) if cut else ()
+    return kept, (f"The scan's NaN voxels were left out of {listed(cut, LISTED_REGIONS)}.",) if cut else ()
 
 
 def read_regions(path: ImageSource, scan: ImageSource) -> list[Region]:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -22,6 +24,24 @@ from petjoint.model.region import Region
 # A mean this little below 0, as a share of the largest, is rounding.
 _NEGLIGIBLE = 1e-4
 _GREY_NAME = r"(?i)gm|gr[ae]y[ _-]?matter"
+# Each is a share of the region's mean, before or after correction, whichever is larger.
+_MOST_RELATIVE_ERROR, _BELOW_ZERO_SHARE = 0.25, 0.05
+_FLAG_NOTES = {
+    "unresolved": "Too small, entwined or uneven for this resolution, so mostly noise after correction: {}. "
+    "Join each to a neighbour with --merge.",
+    "negative": "Corrected to below 0, which no uptake is: {}. Check the FWHM and the alignment, and that "
+    "the neighbours are uniform; or join each to a neighbour with --merge.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class RegionFigures:
+    """Each array has an entry for each of `partition.regions`. Only gtm and labbe give standard errors."""
+
+    measured: np.ndarray
+    corrected: np.ndarray
+    standard_errors: np.ndarray | None
+    flags: dict[str, np.ndarray]
 
 
 def deconvolve(
@@ -51,20 +71,49 @@ class ClassicMethod:
         self.partition = partition = Partition(regions, shape, reach_vox(sigma_vox))
         self._notes = list(partition.notes)
         self._below_zero = np.zeros(len(partition), bool)
+        self._flagged: list[dict[str, np.ndarray]] = []
         if settings.regional:
             self._true_means = TrueMeans(partition, sigma_vox, labbe=settings.labbe)
-            self._notes += self._true_means.notes
         # The regions that the corrected image holds.
         self._shown = self._grey() if settings.regional == "mg" else np.ones(len(partition), bool)
 
     @property
     def notes(self) -> list[str]:
         """What a user should know about the regions, and about the frames so far."""
-        negative = [self.partition.regions[index] for index in np.flatnonzero(self._below_zero)]
-        clipped = f"A corrected mean below 0 was taken as 0 in the voxels' factors: {name_regions(negative)}."
-        return [*self._notes, clipped] if negative else self._notes
+        notes, regions = list(self._notes), self.partition.regions
+        for flag, meaning in _FLAG_NOTES.items():
+            # Frames with few counts raise flags of their own, which only their rows show.
+            if (
+                self._flagged
+                and (mostly := np.mean([each[flag] for each in self._flagged], axis=0) > 0.5).any()
+            ):
+                notes.append(meaning.format(name_regions(list(compress(regions, mostly)))))
+        if negative := list(compress(regions, self._below_zero)):
+            notes.append(
+                f"A corrected mean below 0 was taken as 0 in the voxels' factors: {name_regions(negative)}."
+            )
+        return notes
 
-    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, RegionFigures]:
+        corrected, means = self._correct(image)
+        measured = self.partition.image_sums(image) / self.partition.sizes_vox
+        errors = (
+            self._true_means.standard_errors(image, means) if self._settings.regional in MEANS_ONLY else None
+        )
+        size = np.maximum(np.abs(means), np.abs(measured))
+        size = np.maximum(size, _NEGLIGIBLE * size.max())
+        unresolved = self._true_means.faint if self._settings.regional else np.zeros(len(means), bool)
+        if errors is not None:
+            unresolved = unresolved | (errors > _MOST_RELATIVE_ERROR * size)
+        is_given = self.partition.is_given
+        flags = {
+            "unresolved": unresolved & is_given,
+            "negative": (means < -_BELOW_ZERO_SHARE * size) & is_given,
+        }
+        self._flagged.append(flags)
+        return corrected, RegionFigures(measured, means, errors, flags)
+
+    def _correct(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         settings = self._settings
         if not settings.regional:
             corrected = deconvolve(image, lambda estimate: blur(estimate, self._sigma_vox), settings)

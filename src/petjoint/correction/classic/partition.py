@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from petjoint.correction.classic.pieces import cut_up
-from petjoint.kernels.shares import enter_patch, paint_voxels, sum_by_region, sum_products
+from petjoint.correction.gtm import blur_patch
+from petjoint.kernels.shares import enter_patch, paint_voxels, sum_by_region
 from petjoint.kernels.threads import parallel_map, slabs
 from petjoint.model.errors import PetjointError
 from petjoint.model.patch import Patch, box_around, box_start
@@ -33,8 +35,15 @@ def name_regions(regions: Sequence[Region]) -> str:
     return f"region{'s' * (len(names) > 1)} {listed(names, _NAMED_AT_MOST)}"
 
 
+def sparse_rows(rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_array:
+    """The square matrix whose rows have these columns and values."""
+    columns, values = zip(*rows, strict=True)
+    starts = np.cumsum([0, *map(len, columns)])
+    return sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (len(rows),) * 2)
+
+
 class Partition:
-    """Regions whose fractions sum to 1 in every voxel, as the GTM's `Regions`.
+    """Regions whose fractions sum to 1 in every voxel.
 
     Attributes
     ----------
@@ -42,6 +51,8 @@ class Partition:
         The given regions that hold a voxel, and last the background, if they leave one.
     empty
         The given regions that hold none.
+    is_given
+        For each of `regions`, false only for that background.
     pieces
         Each region's fractions, as patches that leave out most of the empty space in its box.
     notes
@@ -62,7 +73,9 @@ class Partition:
         if not self.regions:
             raise PetjointError("No region has a voxel in the scan. Check that the two are aligned.")
         self.empty = [region for region, own in zip(regions, pieces, strict=True) if not own]
+        given = len(self.regions)
         self._fill_once()
+        self.is_given = np.arange(len(self.regions)) < given
         self._table = self._tabulate()
 
     def __len__(self) -> int:
@@ -90,13 +103,25 @@ class Partition:
         )
         return image
 
+    def transfer(self, *sigmas_vox: np.ndarray) -> sparse.csr_array:
+        """Element (i, j) is what region j sums of region i, once that is blurred by each width in turn."""
+
+        def spill(pieces: list[Patch]) -> tuple[np.ndarray, np.ndarray]:
+            for sigma_vox in sigmas_vox:
+                pieces = [blur_patch(piece, sigma_vox, self.shape) for piece in pieces]
+            sums = np.sum([self.sums(piece) for piece in pieces], axis=0)
+            reached = np.flatnonzero(sums)
+            return reached, sums[reached]
+
+        return sparse_rows(parallel_map(spill, self.pieces))
+
     @cached_property
-    def overlaps(self) -> np.ndarray:
+    def overlaps(self) -> sparse.csr_array:
         """The transfer matrix of no blur. It is diagonal unless regions share voxels."""
         _, members, shares = self._table
         if members.size == np.prod(self.shape):
-            return np.diag(self.image_sums(shares.reshape(self.shape)))
-        return sum_products(len(self), *self._table)
+            return sparse.diags_array(self.image_sums(shares.reshape(self.shape)), format="csr")
+        return self.transfer()
 
     @cached_property
     def sizes_vox(self) -> np.ndarray:
