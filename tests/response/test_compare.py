@@ -2,69 +2,22 @@ import csv
 import json
 import shutil
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
+import pandas
 import pytest
-from nibabel.affines import apply_affine, from_matvec
-from playwright.sync_api import sync_playwright
+from compare_scene import FACTS, FOLLOW_UPS, HOT, LIVER_MM, first, followup, scanned, statuses, upper_part
+from nibabel.affines import apply_affine
 from review_scene import make_scan
 
 import petjoint
 from petjoint import PetjointError
-from petjoint.phantoms.simulation import acquire
-from petjoint.phantoms.solids import Ellipsoid
-from petjoint.phantoms.subject import Grid, Part, Subject
 from petjoint.response.alignment import align
-
-LIVER_MM = (45, 0, -50)
-ORGANS = [
-    Part(Ellipsoid((0, 0, 0), (125, 85, 400), squareness=6), 1.0, "trunk"),
-    Part(Ellipsoid((55, 0, 70), (45, 55, 70)), 0.35, "lung"),
-    Part(Ellipsoid((-60, 0, 70), (40, 50, 70)), 0.35, "lung"),
-    Part(Ellipsoid(LIVER_MM, (65, 60, 50)), 2.3, "liver"),
-]
-FACTS = {"scanner": "A", "reconstruction": "OSEM", "sul_per_suv": 0.75, "uptake_time_s": 3600.0}
-FACTS |= {"sex": "F", "height_cm": 165}
-# Each lesion is its centre, radius and uptake.
-HOT, WARM = ((-70, 20, -60), 13, 10.0), ((-45, -45, -20), 10, 6.0)
-FOLLOW_UPS = {
-    "gone": ("CMR", ()),
-    "faint, but below the liver": ("PMR", ((*HOT[:2], 2.0),)),
-    "faded": ("PMR", ((HOT[0], 11, 5.0), (*WARM[:2], 4.0))),
-    "same": ("SMD", ((*HOT[:2], 9.0), WARM)),
-    "hotter": ("PMD", ((*HOT[:2], 15.0), WARM)),
-    "larger": ("PMD", ((HOT[0], 20, 10.3), WARM)),
-    "spread": ("PMD", ((*HOT[:2], 5.0), ((-20, 50, -85), 9, 6.0))),
-    "mixed": ("SMD", ((HOT[0], 13, 4.0), (WARM[0], 10, 8.5))),
-}
-
-
-@cache
-def scanned(lesions, moved=True):
-    subject = Subject(
-        ORGANS, [Part(Ellipsoid(at, size), uptake) for at, size, uptake in lesions], "SUVbw", FACTS
-    )
-    if not moved:
-        return petjoint.run(acquire(subject, Grid((72, 56, 64), 4), fwhm_mm=7).scan, 7)
-    grid = Grid((80, 60, 70), (4.2, 4.2, 3.6))
-    scan = acquire(subject, grid, fwhm_mm=7, seed=1, shift_mm=(18, -12, 21), rotation_deg=(2, -3, 6)).scan
-    # Another day has another table position, and here another axis order.
-    affine = from_matvec(np.eye(3), (0, 150, -700)) @ scan.affine[:, [1, 0, 2, 3]]
-    return petjoint.run(replace(scan, data=scan.data.swapaxes(0, 1), affine=affine), 7)
 
 
 @pytest.fixture(scope="module")
 def baseline():
-    return scanned((HOT, WARM), moved=False)
-
-
-def followup(name):
-    return scanned(FOLLOW_UPS[name][1])
-
-
-def statuses(comparison):
-    return [lesion.status for lesion in comparison.lesions]
+    return first()
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +92,7 @@ def test_scans_that_do_not_align_get_a_class_only_from_given_matches(folders, co
     status, printed, notes = command(*start)
     assert (status, "align poorly" in notes) == (0, True)
     assert "No response class. The scans do not align." in printed
+    assert "unmatched" in printed and "new" not in printed and "vanished" not in printed
 
     (tmp_path / "matches.csv").write_text("baseline,followup\n1,1\n2,2\n,3\n")
     printed = command(*start, "--followup-reference", "-35,15,255", "--matches", tmp_path / "matches.csv")[1]
@@ -147,11 +101,10 @@ def test_scans_that_do_not_align_get_a_class_only_from_given_matches(folders, co
 
 
 def test_a_lesion_outside_the_follow_up_has_not_vanished(baseline):
-    scan = followup("gone").scan
-    short = replace(scan, data=scan.data[:, :, 31:], affine=scan.affine @ from_matvec(np.eye(3), (0, 0, 31)))
-    comparison = petjoint.compare(baseline, petjoint.run(short, 7), aorta_mm=(0, -50, 20))
+    comparison = petjoint.compare(baseline, upper_part(followup("gone")), aorta_mm=(0, -50, 20))
     assert statuses(comparison)[:2] == ["outside the follow-up scan", "vanished"]
     assert comparison.percist.response is None
+    assert comparison.totals["volume_ml"].baseline == baseline.table[1].volume_ml
 
 
 def test_scans_that_are_not_comparable_fail_their_checks(baseline):
@@ -209,6 +162,7 @@ def test_the_command_writes_its_files_and_takes_corrected_matches(folders, comma
     record = json.loads((tmp_path / "comparison.json").read_text())
     assert [lesion["status"] for lesion in record["lesions"]] == ["matched", "matched"]
     assert record["percist"]["response"] == "PMR"
+    assert "holds corrected matches" in command("compare", *folders, "-o", tmp_path)[2]
 
     (tmp_path / "matches.csv").write_text("baseline,followup\n# a comment\n#N/A,2\n")
     assert "Line 3" in command("compare", *folders, "-o", tmp_path, "--matches", tmp_path / "matches.csv")[2]
@@ -225,21 +179,40 @@ def test_stored_runs_are_checked_and_never_replaced(folders, command, tmp_path):
     (copy / "lesions.csv").write_text("\n".join(lines))
     assert statuses(petjoint.compare(folders[0], copy)) == ["matched", "vanished"]
 
+    (copy / "lesions.csv").write_text("\n".join(lines).replace("TRUE", "WAHR"))
+    with pytest.raises(PetjointError, match="'WAHR' as its excluded"):
+        petjoint.compare(folders[0], copy)
+
     (copy / "run.json").write_text('{"format_version": 99}')
     with pytest.raises(PetjointError, match="Upgrade"):
         petjoint.compare(folders[0], copy)
 
 
-def test_a_click_on_the_page_gives_the_reference(baseline, program, tmp_path):
-    petjoint.compare(baseline, followup("same")).save(tmp_path)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page(offline=True)
-        page.goto((tmp_path / "compare.html").as_uri())
-        size = page.locator("#slice").bounding_box()
-        # The picture spans 288 by 256 mm, with the patient's right on the left.
-        page.click(
-            "#slice", position={"x": size["width"] * (0.5 - 45 / 288), "y": size["height"] * (0.5 + 50 / 256)}
-        )
-        option, position = page.inner_text("#option").split()
-    assert option == "--liver"
-    assert [float(value) for value in position.split(",")] == pytest.approx(LIVER_MM, abs=3)
+def test_a_comparison_prints_briefly_and_its_tables_are_flat(baseline, tmp_path):
+    comparison = petjoint.compare(baseline, followup("spread"), liver_mm=LIVER_MM)
+    assert len(repr(comparison).splitlines()) <= 5 and len(repr(comparison)) < 600
+    assert "1 new, 1 matched, 1 vanished" in repr(comparison) and "PMD" in comparison._repr_html_()
+    comparison.save(tmp_path)
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [
+        "changes.csv",
+        "compare.html",
+        "comparison.json",
+        "matches.csv",
+    ]
+    saved, frame = pandas.read_csv(tmp_path / "changes.csv"), pandas.DataFrame(comparison.table)
+    assert list(frame) == list(saved)
+    assert list(frame.peak_change_percent) == pytest.approx(list(saved.peak_change_percent), rel=1e-5)
+    assert pandas.DataFrame(comparison.course).groupby("time").volume_ml.sum().tolist() == pytest.approx(
+        pandas.DataFrame(comparison.total_course).volume_ml.tolist()
+    )
+
+
+def test_half_the_dose_is_no_response(baseline):
+    def in_bq(per_suv):
+        scan = replace(baseline.scan, data=baseline.scan.data * per_suv, unit="Bq/mL")
+        return petjoint.run(replace(scan, acquisition=FACTS | {"suv_per_bqml": 1 / per_suv}), 7)
+
+    comparison = petjoint.compare(in_bq(4000), in_bq(2000), liver_mm=LIVER_MM)
+    assert comparison.percist.response == "SMD"
+    assert comparison.lesions[0].changes["peak"].followup == pytest.approx(baseline.table[0].peak, rel=0.01)
+    assert comparison.totals["total_corrected"].percent == pytest.approx(0, abs=1)

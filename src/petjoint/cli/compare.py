@@ -11,14 +11,16 @@ Position = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 
 def compare(
-    baseline: Annotated[Path, Parameter(name="BASELINE_DIR", help="The earlier run's folder.")],
-    followup: Annotated[Path, Parameter(name="FOLLOWUP_DIR", help="The later run's folder.")],
+    baseline: Annotated[Path, Parameter(name="BASELINE_DIR", help="The first run's folder.")],
+    followups: Annotated[
+        list[Path], Parameter(name="FOLLOWUP_DIR", help="The folder of each later run, in time order.")
+    ],
     /,
     *,
     output: OutputFolder,
     liver: Position = None,
     aorta: Position = None,
-    followup_reference: Position = None,
+    followup_reference: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     matches: Path | None = None,
     overwrite: Overwrite = False,
     threads: Threads = None,
@@ -27,27 +29,25 @@ def compare(
     Parameters
     ----------
     liver
-        For PERCIST, a point in the liver's right lobe: X,Y,Z in the baseline's RAS mm. The page offers it.
+        For PERCIST, a point in the liver's right lobe: X,Y,Z in the baseline's RAS mm. By default
+        each run's own liver reference.
     aorta
         If the liver is diseased, a point in the descending thoracic aorta.
     followup_reference
-        The same point in the follow-up. By default the alignment carries it over.
+        The same point in the follow-up, once for each. By default the alignment carries a given point over.
     matches
-        A CSV file with the columns baseline and followup, such as a corrected matches.csv.
+        A CSV file with each lesion's label in each run, such as a corrected matches.csv.
     """
-    from collections import Counter
-
+    from petjoint.response.summary import summary_lines
     from petjoint.workflow import compare as workflow
 
-    liver_mm, aorta_mm, followup_mm = (
-        None if text is None else read_triple(text, "position", "62,5,-45")
-        for text in (liver, aorta, followup_reference)
-    )
-    workflow.check_output(output, overwrite=overwrite)
+    liver_mm, aorta_mm = (text if text is None else _position(text) for text in (liver, aorta))
+    followup_mm = [_position(text) for text in followup_reference] if followup_reference else None
+    workflow.check_output(output, overwrite=overwrite, matches=matches)
     with progress():
         comparison = workflow.compare(
             baseline,
-            followup,
+            *followups,
             liver_mm=liver_mm,
             aorta_mm=aorta_mm,
             followup_reference_mm=followup_mm,
@@ -56,15 +56,9 @@ def compare(
         )
         comparison.save(output, overwrite=overwrite)
     print_notes(comparison.warnings)
-    counts, percist = Counter(lesion.status for lesion in comparison.lesions), comparison.percist
-    print(f"Lesions: {', '.join(f'{count} {status}' for status, count in counts.most_common()) or 'none'}.")
-    if percist.response:
-        print(
-            f"PERCIST: {percist.response}{' (provisional)' if percist.provisional else ''}. {percist.reason}"
-        )
-        for check in percist.checks:
-            if check.passed is False:
-                print(f'  The check "{check.name}" failed: {check.detail}.')
-    else:
-        print(f"No response class. {percist.reason}")
+    print(*summary_lines(comparison, with_checks=True), sep="\n")
     print(f"Open {output / 'compare.html'} to check the matches.")
+
+
+def _position(text: str) -> list[float]:
+    return read_triple(text, "position", "62,5,-45")

@@ -26,6 +26,8 @@ class DisplayUnit:
     def of(cls, unit: str, tissue_level: float) -> "DisplayUnit":
         if unit in (Unit.SUV, Unit.SUL):
             return cls("SUV" if unit == Unit.SUV else unit, 1.0, "TLG", "g")
+        if unit == Unit.PERCENT_ID_PER_G:
+            return cls(unit, 1.0, "Total", "%ID")
         power = 3 * math.floor((math.log10(tissue_level) + 1.5) / 3)
         if unit == Unit.BQ_PER_ML and power in _PREFIXES:
             return cls(_PREFIXES[power] + unit, 10.0**power, "Total", _PREFIXES[power] + "Bq")

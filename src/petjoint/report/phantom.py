@@ -6,8 +6,8 @@ import numpy as np
 
 from petjoint.model.phantom import EARL_BANDS, MEASURES, PhantomAnalysis
 from petjoint.report.page import render_page
-from petjoint.report.phantom_plots import Plot, Series, ticks
 from petjoint.report.pictures import slice_through
+from petjoint.report.plots import Plot, Series, ticks
 
 _DIAMETER = "Sphere diameter (mm)"
 _FIELD_MM = 330

@@ -1,132 +1,109 @@
-"""Which lesion of the follow-up is which of the baseline."""
+"""Which lesion of each run is which of the runs before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from nibabel.affines import apply_affine
-from scipy import ndimage
 
-from petjoint.model.comparison import Pair, TimePoint
+from petjoint.model.comparison import Match, TimePointLesion
 from petjoint.model.errors import PetjointError
-from petjoint.model.patch import Patch, box_start
 from petjoint.model.sphere import sphere_radius_mm
+from petjoint.response.series import Series
 
 # Breathing and posture move a lesion by about this many FWHM, which follows the size of the animal.
 _SLACK_FWHMS = 2.5
 # A lesion with this share of its voxels inside one of the other scan is a part of that one.
 _PART_SHARE = 0.3
-_COVERED_SHARE = 0.5
+
+# A time and a label.
+_Member = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Group:
-    """The labels that are one lesion. One side may have none."""
+    """The labels that are one lesion, by time."""
 
-    baseline: tuple[int, ...]
-    followup: tuple[int, ...]
+    labels: tuple[tuple[int, ...], ...]
     by_user: bool
 
 
-def sites_in(other: TimePoint, run: TimePoint, matrix: np.ndarray) -> dict[int, Patch | None]:
-    """Each lesion's voxels in the other scan, or None if that scan does not reach it."""
-    to_other = np.linalg.inv(other.scan.affine) @ matrix @ run.scan.affine
-    boxes, sites = dict(enumerate(ndimage.find_objects(run.labels), 1)), {}
-    for lesion in run.lesions:
-        if box := boxes.get(lesion.label):
-            voxels = np.argwhere(run.labels[box] == lesion.label) + box_start(box)
-        else:
-            voxels = apply_affine(np.linalg.inv(run.scan.affine), [lesion.centre_mm])
-        moved = np.rint(apply_affine(to_other, voxels)).astype(int)
-        moved = moved[((moved >= 0) & (moved < other.labels.shape)).all(axis=1)]
-        sites[lesion.label] = _mask_of(moved) if len(moved) > _COVERED_SHARE * len(voxels) else None
-    return sites
+def match_lesions(series: Series, given: Sequence[Match]) -> Iterator[list[Group]]:
+    """The groups as they stand after each follow-up, so that no later scan changes an earlier response.
 
-
-def _mask_of(voxels: np.ndarray) -> Patch:
-    start, stop = voxels.min(axis=0), voxels.max(axis=0) + 1
-    mask = np.zeros(stop - start, bool)
-    mask[tuple((voxels - start).T)] = True
-    return Patch.at(start, mask)
-
-
-def match_lesions(
-    runs: tuple[TimePoint, TimePoint],
-    sites: Sequence[dict[int, Patch | None]],
-    matrix: np.ndarray,
-    given: Sequence[Pair],
-) -> list[Group]:
-    """The user's pairs, the best one-to-one pairs of the rest, and then the parts of split or merged ones."""
-    labels = [[lesion.label for lesion in run.lesions] for run in runs]
-    fixed = [{pair[side] for pair in given} - {None} for side in (0, 1)]
-    for side, title in enumerate(("baseline", "follow-up")):
-        if unknown := fixed[side] - set(labels[side]):
-            raise PetjointError(
-                f"The matches name {title} lesion {unknown.pop()}, which that run does not have or excludes. "
-                "Use the labels of its lesions.csv."
-            )
-    links = [(before, after) for before, after in given if before is not None and after is not None]
-    if all(labels):
-        is_free = [[label not in fixed[side] for label in labels[side]] for side in (0, 1)]
-        free = np.outer(is_free[0], is_free[1])
-        shares = _shares(sites[0], runs[1]), _shares(sites[1], runs[0]).T
-        links += [(labels[0][row], labels[1][column]) for row, column in _links(runs, matrix, shares, free)]
-
-    groups = {(side, label): {(side, label)} for side in (0, 1) for label in labels[side]}
-    for before, after in links:
-        joined = groups[0, before] | groups[1, after]
-        groups.update(dict.fromkeys(joined, joined))
-    return [
-        Group(
-            tuple(label for side, label in members if side == 0),
-            tuple(label for side, label in members if side == 1),
-            any(label in fixed[side] for side, label in members),
+    The user's matches come first. Any other lesion is matched to where each was last outlined.
+    """
+    fixed = {(time, label) for match in given for time, label in enumerate(match) if label is not None}
+    known = {(time, lesion.label) for time, run in enumerate(series.runs) for lesion in run.lesions}
+    for time, label in fixed - known:
+        raise PetjointError(
+            f"The matches name {series.title(time)} lesion {label}, which that run does not have or "
+            "excludes. Use the labels of its lesions.csv."
         )
-        for members in sorted({tuple(sorted(group)) for group in groups.values()})
-    ]
+    groups: dict[_Member, frozenset[_Member]] = {}
+    for now, run in enumerate(series.runs):
+        groups |= {(now, lesion.label): frozenset([(now, lesion.label)]) for lesion in run.lesions}
+        last_seen = {member: max(group)[0] for group in set(groups.values()) for member in group - fixed}
+        free = [
+            [lesion for lesion in each.lesions if last_seen.get((time, lesion.label)) == time]
+            for time, each in enumerate(series.runs[: now + 1])
+        ]
+        stated = [[member for member in enumerate(match) if member in groups] for match in given]
+        for link in (*stated, *_links(series, free)):
+            joined = frozenset().union(*(groups[member] for member in link))
+            groups.update(dict.fromkeys(joined, joined))
+        if now:
+            yield [
+                Group(
+                    tuple(tuple(label for at, label in members if at == time) for time in range(now + 1)),
+                    not fixed.isdisjoint(members),
+                )
+                for members in sorted(map(sorted, set(groups.values())))
+            ]
 
 
-def _shares(sites: dict[int, Patch | None], other: TimePoint) -> np.ndarray:
-    """The share of each lesion that lies in each lesion of the other run."""
-    labels = [lesion.label for lesion in other.lesions]
-    shares = np.zeros((len(sites), len(labels)))
-    for row, site in zip(shares, sites.values(), strict=True):
-        if site:
-            under = other.labels[site.box][site.values]
-            row[:] = np.bincount(under, minlength=max(labels) + 1)[labels] / under.size
-    return shares
-
-
-def _links(
-    runs: tuple[TimePoint, TimePoint],
-    matrix: np.ndarray,
-    shares: tuple[np.ndarray, np.ndarray],
-    free: np.ndarray,
-) -> list[tuple[int, int]]:
+def _links(series: Series, free: Sequence[Sequence[TimePointLesion]]) -> list[list[_Member]]:
+    """The best one-to-one pairs of the last time's lesions with the rest, then the parts of split ones."""
     from scipy.optimize import linear_sum_assignment
 
-    before, after = (np.array([lesion.centre_mm for lesion in run.lesions]) for run in runs)
-    radii_mm = [
-        sphere_radius_mm(np.array([lesion.measures["volume_ml"] for lesion in run.lesions])) for run in runs
-    ]
-    apart_mm = np.linalg.norm(apply_affine(matrix, before)[:, None] - after, axis=2)
+    now = len(free) - 1
+    times = [time for time in range(now) if free[time]]
+    if not times or not free[now]:
+        return []
+    before, after = [(time, lesion) for time in times for lesion in free[time]], free[now]
+    shares = (
+        np.vstack([_shares(series, free, time, now) for time in times]),
+        np.vstack([_shares(series, free, now, time).T for time in times]),
+    )
+    centres_mm = np.array([series.moved(lesion.centre_mm, time, now) for time, lesion in before])
+    apart_mm = np.linalg.norm(centres_mm[:, None] - [lesion.centre_mm for lesion in after], axis=2)
+    smaller_ml = np.minimum.outer(
+        [lesion.measures["volume_ml"] for _, lesion in before],
+        [lesion.measures["volume_ml"] for lesion in after],
+    )
     # Beside a large lesion's centre is inside it, which overlap has shown already.
-    reach_mm = np.minimum.outer(*radii_mm) + _SLACK_FWHMS * max(run.fwhm_mm for run in runs)
-    inside = np.maximum(*shares) * free
+    reach_mm = sphere_radius_mm(smaller_ml) + _SLACK_FWHMS * max(
+        series.runs[at].fwhm_mm for at in (*times, now)
+    )
+    inside = np.maximum(*shares)
     likeness = np.maximum(1 - apart_mm / reach_mm, 0) + np.minimum(*shares) + 0.3 * (inside >= _PART_SHARE)
-    likeness *= free
-    links = [
+    pairs = [
         pair for pair in zip(*linear_sum_assignment(likeness, maximize=True), strict=True) if likeness[pair]
     ]
-    rows, columns = {row for row, _ in links}, {column for _, column in links}
-    links += [
-        (row, each.argmax())
-        for row, each in enumerate(inside)
-        if row not in rows and each.max() >= _PART_SHARE
-    ]
-    links += [
-        (each.argmax(), column)
-        for column, each in enumerate(inside.T)
-        if column not in columns and each.max() >= _PART_SHARE
-    ]
-    return links
+    rows, columns = {row for row, _ in pairs}, {column for _, column in pairs}
+    parts = [(row, each.argmax()) for row, each in enumerate(inside) if row not in rows]
+    parts += [(each.argmax(), column) for column, each in enumerate(inside.T) if column not in columns]
+    pairs += [pair for pair in parts if inside[pair] >= _PART_SHARE]
+    return [[(before[row][0], before[row][1].label), (now, after[column].label)] for row, column in pairs]
+
+
+def _shares(
+    series: Series, lesions: Sequence[Sequence[TimePointLesion]], time: int, other: int
+) -> np.ndarray:
+    """The share of each lesion of one time that lies in each of another."""
+    labels = [lesion.label for lesion in lesions[other]]
+    shares = np.zeros((len(lesions[time]), len(labels)))
+    for row, lesion in zip(shares, lesions[time], strict=True):
+        if site := series.site([lesion.label], time, other):
+            under = series.runs[other].labels[site.box][site.values]
+            row[:] = np.bincount(under, minlength=max(labels) + 1)[labels] / under.size
+    return shares

@@ -1,10 +1,14 @@
 """PERCIST's reference tissue around a point."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from nibabel.affines import apply_affine
 
-from petjoint.model.comparison import Point, Reference, ReferenceOrgan, TimePoint
+from petjoint.model.comparison import Point, Reference, ReferenceOrgan, Track
 from petjoint.model.errors import PetjointError
+from petjoint.response.series import Series
 
 LIVER_RADIUS_MM = 15.0
 AORTA_RADIUS_MM, AORTA_LENGTH_MM = 5.0, 20.0
@@ -12,15 +16,50 @@ AORTA_RADIUS_MM, AORTA_LENGTH_MM = 5.0, 20.0
 _LEAST_SUL = 0.4
 
 
-def measure_reference(
-    run: TimePoint, organ: ReferenceOrgan, centre_mm: Point, sul_per_unit: float, title: str
+@dataclass(frozen=True)
+class ReferenceChoice:
+    """The points that the user gave, by time. Without the baseline's, each run's own liver is taken."""
+
+    organ: ReferenceOrgan
+    given_mm: Sequence[Point | None]
+
+    def centre_mm(self, series: Series, time: int) -> Point | None:
+        """A scan that has no point gets that of another, through the alignment."""
+        known = [
+            given or (None if self.given_mm[0] else run.liver_mm)
+            for given, run in zip(self.given_mm, series.runs, strict=True)
+        ]
+        carried = (series.moved(point, other, time) for other, point in enumerate(known) if point)
+        return known[time] or next(carried, None)
+
+    def references(
+        self, series: Series, tracks: Sequence[Track], time: int
+    ) -> tuple[Reference, Reference] | str:
+        """Those of the baseline and that time, or why there are none. A user's bad point is an error."""
+        before_mm, after_mm = (self.centre_mm(series, each) for each in (0, time))
+        if not before_mm or not after_mm:
+            return "PERCIST needs a reference, and no run found the liver. Give --liver or --aorta."
+        try:
+            return (
+                _measure(series, tracks, 0, self.organ, before_mm),
+                _measure(series, tracks, time, self.organ, after_mm),
+            )
+        except PetjointError as error:
+            if any(self.given_mm):
+                raise
+            return str(error)
+
+
+def _measure(
+    series: Series, tracks: Sequence[Track], time: int, organ: ReferenceOrgan, centre_mm: Point
 ) -> Reference:
     """The voxels whose centres are in a 3 cm sphere, or in an upright cylinder 1 cm wide and 2 cm long."""
-    scan = run.scan
-    where = f"The {organ} reference at {','.join(f'{value:.0f}' for value in centre_mm)} mm in the {title}"
-    remedy = "Give a point in normal tissue, in RAS mm" + (
-        ", with --followup-reference." if title != "baseline" else "."
+    run, position = series.runs[time], ",".join(str(round(value)) for value in centre_mm)
+    scan, where = run.scan, f"The {organ} reference at {position} mm in the {series.title(time)} scan"
+    options = "--liver or --aorta" + (
+        ", or for the follow-up alone with --followup-reference" if time else ""
     )
+    remedy = f"Give a point in normal tissue, in RAS mm, with {options}."
     centre_vox = apply_affine(np.linalg.inv(scan.affine), centre_mm)
     reach_vox = np.ceil(LIVER_RADIUS_MM / scan.spacing_mm) + 1
     start = np.clip(np.rint(centre_vox), -1e6, 1e6) - reach_vox
@@ -35,8 +74,9 @@ def measure_reference(
     if len(chosen) < 2 or (chosen < 0).any() or (chosen >= scan.data.shape).any():
         raise PetjointError(f"{where} is not wholly inside the scan. {remedy}")
     if label := run.labels[tuple(chosen.T)].max():
-        raise PetjointError(f"{where} touches lesion {label}. {remedy}")
-    values = scan.data[tuple(chosen.T)].astype(float) * sul_per_unit
+        number = next(track.number for track in tracks if label in track.sightings[time].labels)
+        raise PetjointError(f"{where} touches lesion {number} (label {label} of that run). {remedy}")
+    values = scan.data[tuple(chosen.T)].astype(float) * (run.sul_per_unit or 0)
     if values.mean() < _LEAST_SUL:
         raise PetjointError(f"{where} has an SUL of {values.mean():.2f}, as lung or air has. {remedy}")
     return Reference(centre_mm, float(values.mean()), float(values.std(ddof=1)))

@@ -1,150 +1,204 @@
-"""Two runs of one patient."""
+"""Runs of one subject over time."""
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from operator import index
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import apply_affine
 
-from petjoint.io.results.comparisons import read_matches, write_comparison
+from petjoint.io.results.comparisons import keep_given_matches, read_matches, write_comparison
 from petjoint.io.results.folders import check_folder, output_folder
 from petjoint.io.results.stored import is_result_folder, read_run, run_of
 from petjoint.kernels.threads import parallel_map, thread_pool
-from petjoint.model.comparison import Alignment, Findings, Pair, Point, ReferenceOrgan, TimePoint
+from petjoint.model.comparison import Course, Match, Point, TimePoint, time_title
 from petjoint.model.errors import PetjointError
 from petjoint.model.result import Result
-from petjoint.model.units import Unit
-from petjoint.model.wording import applicable
+from petjoint.model.tables import Row, summary_html, summary_text
+from petjoint.response import tables
 from petjoint.response.alignment import align
-from petjoint.response.changes import lesion_changes, total_changes
-from petjoint.response.percist import TITLES, assess
+from petjoint.response.common_unit import in_common_unit
+from petjoint.response.course import course_of
+from petjoint.response.reference import ReferenceChoice
+from petjoint.response.series import Series
+from petjoint.response.summary import summary_lines
 
 log = logging.getLogger(__name__)
 
 Position = Sequence[float] | np.ndarray
+Run = Result | str | Path
+
+MOST_RUNS = 50
+_NOTEBOOK_COLUMNS = (
+    *("lesion", "name", "status", "peak_baseline", "peak_followup", "peak_change_percent"),
+    *("volume_ml_baseline", "volume_ml_followup", "volume_ml_change_percent"),
+)
 
 
-class Comparison(Findings):
-    """`Findings` that can save themselves."""
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Comparison(Course):
+    """A `Course` with its tables, which can save itself."""
+
+    matches_file: Path | None = None
+
+    @property
+    def table(self) -> tuple[Row, ...]:
+        """changes.csv: a row for each lesion and follow-up, against the baseline."""
+        return tables.change_rows(self)
+
+    @property
+    def course(self) -> tuple[Row, ...]:
+        """course.csv: a row for each lesion and run."""
+        return tables.course_rows(self)
+
+    @property
+    def total_course(self) -> tuple[Row, ...]:
+        """totals.csv: a row for each run."""
+        return tables.total_rows(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.warnings
+
+    def __repr__(self) -> str:
+        return summary_text("\n".join([f"Comparison: {self._ids}", *summary_lines(self)]), self.notes)
+
+    def _repr_html_(self) -> str:
+        columns = ("run",) * (len(self.runs) > 2) + _NOTEBOOK_COLUMNS
+        return summary_html(
+            " ".join([f"{self._ids}.", *summary_lines(self)]), self.table, self.notes, columns
+        )
+
+    @property
+    def _ids(self) -> str:
+        return " → ".join(run.id for run in self.runs)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write compare.html, changes.csv, matches.csv and comparison.json."""
+        """Write compare.html, comparison.json and the tables."""
         from petjoint.report.compare_page import compare_page
 
-        check_output(Path(folder), overwrite=overwrite)
-        with output_folder(Path(folder), "comparison", overwrite=overwrite) as staging, thread_pool():
+        folder, matches = Path(folder), self.matches_file
+        check_output(folder, overwrite=overwrite, matches=matches)
+        keep = None if matches or self.given_matches else keep_given_matches
+        with (
+            output_folder(
+                folder, "comparison", overwrite=overwrite, beside=matches, check_earlier=keep
+            ) as staging,
+            thread_pool(),
+        ):
             write_comparison(self, staging)
             (staging / "compare.html").write_text(compare_page(self), encoding="utf-8")
 
 
-def check_output(folder: Path, *, overwrite: bool = False) -> None:
+def check_output(folder: Path, *, overwrite: bool, matches: Path | None) -> None:
     if is_result_folder(folder):
         raise PetjointError(
             f"{folder} holds a run, which the comparison would replace. Choose another folder."
         )
-    check_folder(folder, "comparison", overwrite=overwrite)
+    check_folder(folder, "comparison", overwrite=overwrite, beside=matches)
 
 
 def compare(
-    baseline: Result | str | Path,
-    followup: Result | str | Path,
-    *,
+    baseline: Run,
+    followup: Run,
+    *later: Run,
     liver_mm: Position | None = None,
     aorta_mm: Position | None = None,
-    followup_reference_mm: Position | None = None,
-    matches: Sequence[Pair] | str | Path = (),
+    followup_reference_mm: Position | Sequence[Position] | None = None,
+    matches: Sequence[Match] | str | Path = (),
     threads: int | None = None,
 ) -> Comparison:
-    """Align two runs, match their lesions, and give each change and the PERCIST class.
+    """Align runs of one subject, follow each lesion through them, and give the changes and PERCIST classes.
 
     Parameters
     ----------
-    baseline, followup
-        Results of `run`, or their folders. Excluded lesions are left out.
+    baseline, followup, *later
+        Results of `run`, or their folders, in time order. Excluded lesions are left out.
     liver_mm, aorta_mm
         The centre of PERCIST's reference in the baseline, in RAS mm: in the right lobe of the liver or, if
-        that is diseased, in the descending thoracic aorta. Without either there is no class.
+        that is diseased, in the descending thoracic aorta. By default each run's own liver reference.
     followup_reference_mm
-        Its centre in the follow-up. By default the alignment carries it over.
+        Its centre in each follow-up. By default the alignment carries a given point over.
     matches
-        Pairs of a baseline and a follow-up label that overrule the matching, or a CSV file of them.
-        A label paired with None is vanished or new.
+        Rows of a lesion's label in each run that overrule the matching, or a CSV file of them. None says
+        that the lesion is not in that scan.
     threads
         By default, one for each CPU.
-    """
-    if liver_mm is not None and aorta_mm is not None:
-        raise PetjointError("PERCIST takes one reference. Give the liver or the aorta, not both.")
-    given_mm = aorta_mm if liver_mm is None else liver_mm
-    if given_mm is None and followup_reference_mm is not None:
-        raise PetjointError(
-            "The follow-up's reference needs the baseline's too. Give the liver or the aorta."
-        )
-    organ: ReferenceOrgan | None = None if given_mm is None else "aorta" if liver_mm is None else "liver"
-    centres_mm = [_point(each) for each in (given_mm, followup_reference_mm) if each is not None]
-    pairs = read_matches(Path(matches)) if isinstance(matches, str | Path) else _pairs(matches)
 
+    Examples
+    --------
+    >>> result = petjoint.run("pet.nii.gz", 7)
+    >>> comparison = petjoint.compare(result, result)
+    >>> [(row.status, round(row.peak_change_percent)) for row in comparison.table]
+    [('matched', 0), ('matched', 0)]
+    >>> comparison.save("response")
+    """
+    sources = baseline, followup, *later
+    if len(sources) > MOST_RUNS:
+        raise PetjointError(f"Cannot compare {len(sources)} runs. Give at most {MOST_RUNS}, of one subject.")
+    reference = _reference(liver_mm, aorta_mm, followup_reference_mm, len(sources) - 1)
+    given = _matches(matches, len(sources))
     with thread_pool(threads):
         log.info("Reading the runs")
-        before, after = parallel_map(_load, (baseline, followup))
-        if before.scan.unit != after.scan.unit:
-            raise PetjointError(
-                f"The baseline is in {before.scan.unit} and the follow-up in {after.scan.unit}. "
-                "Run both with the same --units."
-            )
+        runs = in_common_unit(_with_ids(parallel_map(_load, sources), sources))
         log.info("Aligning")
-        runs, alignment = (before, after), align(before.scan, after.scan)
-        lesions = lesion_changes(runs, alignment.matrix, pairs)
-    if len(centres_mm) == 1:
-        centres_mm.append(_point(apply_affine(alignment.matrix, centres_mm[0])))
-    return Comparison(
-        baseline=before,
-        followup=after,
-        alignment=alignment,
-        lesions=lesions,
-        totals=total_changes(runs),
-        percist=assess(runs, lesions, alignment, organ, centres_mm),
-        warnings=_warnings(runs, alignment),
-    )
+        series = Series(runs, [align(runs[0].scan, run.scan) for run in runs[1:]])
+        course = course_of(series, given, reference)
+    return Comparison(**vars(course), matches_file=Path(matches) if isinstance(matches, str | Path) else None)
 
 
-def _load(source: Result | str | Path) -> TimePoint:
+def _load(source: Run) -> TimePoint:
     if not isinstance(source, Result | str | Path):
         raise PetjointError(
-            f"Cannot compare a {type(source).__name__}. Give results of run, or their folders."
+            f"Cannot compare a {type(source).__name__}. Give results of run, or their folders, one by one."
         )
     return run_of(source) if isinstance(source, Result) else read_run(Path(source))
 
 
-def _point(position_mm: Position) -> Point:
-    try:
-        x, y, z = np.asarray_chkfinite(position_mm, float).reshape(3).tolist()
-    except (TypeError, ValueError):
-        raise PetjointError(
-            f"The reference {position_mm!r} is no position. Give x, y and z in RAS mm."
-        ) from None
-    return x, y, z
-
-
-def _pairs(matches: Sequence[Pair]) -> list[Pair]:
-    try:
-        return [(before, after) for before, after in matches]
-    except (TypeError, ValueError):
-        raise PetjointError("Give the matches as pairs of labels, such as [(3, 5), (4, None)].") from None
-
-
-def _warnings(runs: tuple[TimePoint, TimePoint], alignment: Alignment) -> tuple[str, ...]:
-    unreviewed = [title for title, run in zip(TITLES, runs, strict=True) if not run.reviewed]
-    subject = "Both runs are" if len(unreviewed) == 2 else f"The {''.join(unreviewed)} run is"
-    unit = runs[0].scan.unit
-    warnings = {
-        f"{subject} unreviewed, so normal uptake such as the brain or the bladder counts as lesions, which "
-        "spoils the totals and PERCIST. Exclude it in report.html, and run again with --edits.": unreviewed,
-        f"The scans align poorly (correlation {alignment.correlation:.2f}), so the matches and their changes "
-        "may be wrong. Check each one.": not alignment.holds,
-        f"The scans are in {unit}, not SUV, so changes in uptake include any change in dose or timing.": unit
-        not in (Unit.SUV, Unit.SUL, Unit.UNKNOWN),
-        "The scans state no unit, so changes in uptake may include a change in dose or timing. If they are "
-        "in SUV, run both again with --stored-units suv.": unit == Unit.UNKNOWN,
+def _with_ids(runs: Sequence[TimePoint], sources: Sequence[Run]) -> list[TimePoint]:
+    """A run goes by its folder's name or, if all have one name, by that of the folder above."""
+    folders = {
+        time: Path(each).resolve() for time, each in enumerate(sources) if not isinstance(each, Result)
     }
-    return applicable(warnings)
+    if len({each.name for each in folders.values()}) == 1 < len({each.parent for each in folders.values()}):
+        folders = {time: folder.parent for time, folder in folders.items()}
+    return [
+        replace(run, id=folders[time].name if time in folders else time_title(time, len(runs)))
+        for time, run in enumerate(runs)
+    ]
+
+
+def _reference(
+    liver_mm: Position | None,
+    aorta_mm: Position | None,
+    followups_mm: Position | Sequence[Position] | None,
+    count: int,
+) -> ReferenceChoice:
+    if liver_mm is not None and aorta_mm is not None:
+        raise PetjointError("PERCIST takes one reference. Give the liver or the aorta, not both.")
+    first = _points(aorta_mm if liver_mm is None else liver_mm, 1)
+    return ReferenceChoice("liver" if aorta_mm is None else "aorta", [*first, *_points(followups_mm, count)])
+
+
+def _points(given_mm: Position | Sequence[Position] | None, count: int) -> Sequence[Point | None]:
+    if given_mm is None:
+        return [None] * count
+    try:
+        return [(x, y, z) for x, y, z in np.asarray_chkfinite(given_mm, float).reshape(count, 3).tolist()]
+    except (TypeError, ValueError):
+        each = f", for each of the {count} follow-ups" if count > 1 else ""
+        raise PetjointError(
+            f"The reference {given_mm!r} is no position{each}. Give x, y and z in RAS mm."
+        ) from None
+
+
+def _matches(matches: Sequence[Match] | str | Path, count: int) -> list[Match]:
+    if isinstance(matches, str | Path):
+        return read_matches(Path(matches), count)
+    with suppress(TypeError):
+        if all(len(match) == count for match in matches):
+            return [tuple(None if label is None else index(label) for label in match) for match in matches]
+    example = [(3,) * (count - 1) + (5,), (4,) * (count - 1) + (None,)]
+    raise PetjointError(f"Give the matches as rows with a label for each run, such as {example}.")

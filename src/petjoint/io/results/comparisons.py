@@ -1,76 +1,81 @@
 """The files of a comparison, and the matches that users correct."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from petjoint.io.results.records import write_record
 from petjoint.io.tables import write_table
 from petjoint.io.user_tables import read_rows
-from petjoint.model.comparison import WITH_INTERVALS, Change, Findings, LesionChange, Pair
-from petjoint.response.changes import MEASURES
+from petjoint.model.comparison import Course, Findings, Match
+from petjoint.model.errors import PetjointError
+from petjoint.response import tables
 
 FORMAT_VERSION = 1
-_SIDES = ("baseline", "followup")
-_COLUMNS = (
-    *("status", "name", "baseline_labels", "followup_labels"),
-    *(
-        f"{name}_{part}"
-        for name in MEASURES
-        for part in (*_SIDES, "change_percent", *(["exceeds_interval"] * (name in WITH_INTERVALS)))
-    ),
-    *(f"{side}_{axis}_mm" for side in _SIDES for axis in "xyz"),
-    "unit",
-)
 
 
-def read_matches(path: Path) -> list[Pair]:
-    return [(row.whole("baseline"), row.whole("followup")) for row in read_rows(path, _SIDES)]
+def read_matches(path: Path, run_count: int) -> list[Match]:
+    columns = _match_columns(run_count)
+    return [tuple(map(row.whole, columns)) for row in read_rows(path, columns)]
 
 
-def write_comparison(findings: Findings, folder: Path) -> None:
-    unit = findings.baseline.scan.unit
+def write_comparison(course: Course, folder: Path) -> None:
+    columns = _match_columns(len(course.runs))
+    write_table(folder / "changes.csv", tables.change_columns(course), tables.change_rows(course))
     write_table(
-        folder / "changes.csv", _COLUMNS, (_row(lesion) | {"unit": unit} for lesion in findings.lesions)
+        folder / "matches.csv",
+        columns,
+        (dict(zip(columns, match, strict=True)) for match in _matches(course)),
     )
-    # A lesion left out here is judged again, whereas one listed alone would be forced to be new or vanished.
-    pairs = [
-        dict(zip(_SIDES, pair, strict=True))
-        for lesion in findings.lesions
-        if lesion.status in ("matched", "new", "vanished")
-        for pair in product(lesion.baseline_labels or [None], lesion.followup_labels or [None])
-    ]
-    write_table(folder / "matches.csv", _SIDES, pairs)
-    write_record(folder / "comparison.json", FORMAT_VERSION, _record(findings))
+    record = {"unit": course.baseline.scan.unit, "runs": [run.id for run in course.runs], **_record(course)}
+    if len(course.runs) > 2:
+        write_table(folder / "course.csv", tables.COURSE_COLUMNS, tables.course_rows(course))
+        write_table(folder / "totals.csv", tables.TOTAL_COLUMNS, tables.total_rows(course))
+        record["followups"] = [_record(each) for each in course.followups]
+    write_record(
+        folder / "comparison.json",
+        FORMAT_VERSION,
+        record | {"given_matches": course.given_matches, "warnings": course.warnings},
+    )
 
 
-def _change(change: Change) -> dict[str, Any]:
-    return asdict(change) | {"change_percent": change.percent}
+def keep_given_matches(folder: Path) -> None:
+    """Refuse to replace a comparison that holds a user's matches by one that has none."""
+    path = folder / "comparison.json"
+    if path.is_file() and json.loads(path.read_bytes() or "{}").get("given_matches"):
+        raise PetjointError(
+            f"{folder} holds corrected matches, which would be lost. Pass --matches "
+            f"{folder / 'matches.csv'}, choose another folder, or pass --overwrite."
+        )
 
 
-def _row(lesion: LesionChange) -> dict[str, Any]:
-    row: dict[str, Any] = {"status": lesion.status, "name": lesion.name}
-    for side in _SIDES:
-        row[f"{side}_labels"] = tuple(map(str, getattr(lesion, f"{side}_labels")))
-        row |= {
-            f"{side}_{axis}_mm": value
-            for axis, value in zip("xyz", getattr(lesion, f"{side}_mm"), strict=True)
-        }
-    for name, change in lesion.changes.items():
-        row |= {f"{name}_{part}": value for part, value in _change(change).items()}
-    return row
+def _match_columns(run_count: int) -> tuple[str, ...]:
+    return (*tables.SIDES, *(f"followup{time}" for time in range(2, run_count)))
+
+
+def _matches(course: Course) -> Iterator[Match]:
+    """A row for each lesion, and one more for each further part of it."""
+    for track in course.tracks:
+        # A lesion left out here is judged again, whereas an empty cell would force it to be absent.
+        if all(each.state in ("outlined", "absent", "unmatched") for each in track.sightings):
+            first = [each.labels[0] if each.labels else None for each in track.sightings]
+            yield tuple(first)
+            for time, sighting in enumerate(track.sightings):
+                yield from ((*first[:time], label, *first[time + 1 :]) for label in sighting.labels[1:])
 
 
 def _record(findings: Findings) -> dict[str, Any]:
     percist = findings.percist
     return {
-        "unit": findings.baseline.scan.unit,
-        "reviewed": {side: getattr(findings, side).reviewed for side in _SIDES},
+        "reviewed": {side: getattr(findings, side).reviewed for side in tables.SIDES},
         "percist": asdict(percist)
-        | {"provisional": percist.provisional, "target": percist.target and _change(percist.target)},
-        "totals": {name: _change(change) for name, change in findings.totals.items()},
+        | {
+            "provisional": percist.provisional,
+            "target": percist.target and tables.change_record(percist.target),
+        },
+        "totals": {name: tables.change_record(change) for name, change in findings.totals.items()},
         "alignment": asdict(findings.alignment) | {"matrix": findings.alignment.matrix.tolist()},
-        "lesions": [_row(lesion) for lesion in findings.lesions],
-        "warnings": findings.warnings,
+        "lesions": tables.rows_of(findings),
     }

@@ -34,7 +34,7 @@ def check_folder(
 ) -> None:
     """Refuse a folder that `output_folder` would refuse, before any time is spent.
 
-    It may hold the file `beside`, and if it is `shared` any files of the user's.
+    It may hold the input `beside`, even if changed, and if it is `shared` any files of the user's.
     """
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not nearest.is_dir():
@@ -57,9 +57,9 @@ def _check_contents(folder: Path, kind: Kind | None, shared: bool, beside: Path 
                 f"{folder} holds the output of a {other}, which would be lost. Choose another folder, or "
                 "pass --overwrite."
             )
-    refuse_changed(folder, changed_files(folder))
-    if beside and beside.resolve().parent == folder.resolve():
-        ours.add(beside.name)
+    inputs = [beside.name] if beside and beside.resolve().parent == folder.resolve() else []
+    refuse_changed(folder, [name for name in changed_files(folder) if name not in inputs])
+    ours.update(inputs)
     if not shared:
         _refuse_others(folder, (name for name in files_in(folder) if name not in ours))
 

@@ -11,7 +11,7 @@ from petjoint.io.images.formats import read_image_file
 from petjoint.io.results.run_folder import FORMAT_VERSION
 from petjoint.io.user_tables import Row, read_rows
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
-from petjoint.model.comparison import NEEDED_MEASURES, TimePoint, TimePointLesion
+from petjoint.model.comparison import NEEDED_MEASURES, Point, TimePoint, TimePointLesion
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.psf import Psf
@@ -20,8 +20,7 @@ from petjoint.model.units import Unit
 
 _FILES = ("run.json", "lesions.csv", "scan.nii.gz", "lesions.nii.gz")
 _MEASURES = (*NEEDED_MEASURES, *THRESHOLD_COLUMNS.values())
-# A spreadsheet writes its booleans in the user's language.
-_FALSE = ("", "false", "0", "no", "falsch", "faux", "falso", "onwaar")
+_IS_EXCLUDED = {"": False, "false": False, "0": False, "no": False, "true": True, "1": True, "yes": True}
 
 
 def is_result_folder(folder: Path) -> bool:
@@ -39,17 +38,20 @@ def read_run(folder: Path) -> TimePoint:
             dict(record["acquisition"]),
             Psf.of(record["fwhm_mm"]),
         )
-        for fact in filter(acquisition.get, ("sul_per_suv", "uptake_time_s", "height_cm")):
+        for fact in filter(
+            acquisition.get, ("peak_ml", "suv_per_bqml", "sul_per_suv", "uptake_time_s", "height_cm")
+        ):
             acquisition[fact] = float(acquisition[fact])
+        liver_mm = _liver_mm(record.get("liver"))
     rows = read_rows(folder / "lesions.csv", ("label", *NEEDED_MEASURES))
-    lesions = [_lesion(row) for row in rows if row.text("excluded").lower() in _FALSE]
+    lesions = [_lesion(row) for row in rows if not _is_excluded(row)]
     if len({lesion.label for lesion in lesions}) < len(lesions):
         raise PetjointError(f"{folder / 'lesions.csv'} lists a label twice. Keep one row for each.")
     scan, labels = (read_image_file(folder / f"{name}.nii.gz") for name in ("scan", "lesions"))
     if scan.is_dynamic or not scan.same_grid(labels) or labels.data.dtype.kind not in "iu":
         raise PetjointError(f"The scan and the lesions in {folder} are not of one run. Run it again.")
     scan = Image(scan.data.astype(np.float32, copy=False), scan.affine, unit, acquisition=acquisition)
-    return _run(scan, labels, lesions, psf, record.get("reviewed") is True)
+    return _run(scan, labels, lesions, psf, record.get("reviewed") is True, liver_mm)
 
 
 def run_of(result: Result) -> TimePoint:
@@ -62,7 +64,7 @@ def run_of(result: Result) -> TimePoint:
         )
         for row in result.table
     ]
-    return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed)
+    return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed, None)
 
 
 def _checked(record: Any, folder: Path) -> dict[str, Any]:
@@ -74,6 +76,19 @@ def _checked(record: Any, folder: Path) -> dict[str, Any]:
             + ("Upgrade petjoint." if is_newer else "Run the scan again.")
         )
     return record
+
+
+def _liver_mm(liver: Any) -> Point | None:
+    if not liver:
+        return None
+    x, y, z = np.asarray_chkfinite(liver["centre_mm"], float).tolist()
+    return x, y, z
+
+
+def _is_excluded(row: Row) -> bool:
+    if (text := row.text("excluded").lower()) not in _IS_EXCLUDED:
+        raise row.refusal("excluded", "True or False")
+    return _IS_EXCLUDED[text]
 
 
 def _lesion(row: Row) -> TimePointLesion:
@@ -89,8 +104,15 @@ def _lesion(row: Row) -> TimePointLesion:
     return TimePointLesion(label, row.text("name").removeprefix("'"), measures)
 
 
-def _run(scan: Image, labels: Image, lesions: list[TimePointLesion], psf: Psf, reviewed: bool) -> TimePoint:
+def _run(
+    scan: Image,
+    labels: Image,
+    lesions: list[TimePointLesion],
+    psf: Psf,
+    reviewed: bool,
+    liver_mm: Point | None,
+) -> TimePoint:
     kept = np.array(labels.canonical().data)
     listed = np.flatnonzero(kept)
     kept.flat[listed[~np.isin(kept.flat[listed], [lesion.label for lesion in lesions])]] = 0
-    return TimePoint(scan.canonical(), kept, tuple(lesions), psf.mean_fwhm_mm, reviewed)
+    return TimePoint(scan.canonical(), kept, tuple(lesions), psf.mean_fwhm_mm, reviewed, liver_mm)

@@ -1,0 +1,92 @@
+"""From aligned runs to every change, track and response class."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from petjoint.model.comparison import Course, Findings, Match, Track
+from petjoint.model.units import Unit
+from petjoint.model.wording import applicable
+from petjoint.response.changes import TOTALS, change_in, lesion_change, sums_of
+from petjoint.response.checks import correlation_of, stated, tracers_differ
+from petjoint.response.matching import Group, match_lesions
+from petjoint.response.percist import assess
+from petjoint.response.reference import ReferenceChoice
+from petjoint.response.series import Series
+from petjoint.response.tracking import follow, follow_all
+
+_DOSE_FREE_UNITS = (Unit.SUV, Unit.SUL, Unit.SUV_IDEAL_WEIGHT, Unit.SUV_SURFACE, Unit.PERCENT_ID_PER_G)
+
+
+def course_of(series: Series, matches: Sequence[Match], reference: ReferenceChoice) -> Course:
+    groups = list(match_lesions(series, matches))
+    tracks = follow_all(series, groups[-1])
+    followups = []
+    for time, (alignment, so_far) in enumerate(zip(series.alignments, groups, strict=True), 1):
+        runs = series.runs[0], series.runs[time]
+        pairs = tracks if len(groups) == 1 else _against_baseline(series, so_far, tracks, time)
+        lesions, sums = tuple(map(lesion_change, pairs)), sums_of(runs, pairs)
+        references = partial(reference.references, series, tracks, time)
+        followups.append(
+            Findings(
+                baseline=runs[0],
+                followup=runs[1],
+                alignment=alignment,
+                lesions=lesions,
+                totals={name: change_in(name, *sums) for name in TOTALS},
+                percist=assess(runs, lesions, alignment, reference.organ, references),
+            )
+        )
+    return Course(
+        **vars(followups[-1]),
+        followups=tuple(followups),
+        tracks=tracks,
+        sums=sums_of(series.runs, tracks),
+        given_matches=tuple(matches),
+        warnings=_warnings(series, tracks),
+    )
+
+
+def _against_baseline(
+    series: Series, groups: Sequence[Group], tracks: Sequence[Track], time: int
+) -> list[Track]:
+    """The lesions of the baseline and one follow-up, each with the number of the track that it ends in."""
+    numbers = {
+        (at, label): track.number
+        for track in tracks
+        for at in (0, time)
+        for label in track.sightings[at].labels
+    }
+    pairs = []
+    for group in groups:
+        if members := [(at, label) for at in (0, time) for label in group.labels[at]]:
+            pairs.append(follow(series, group, (0, time), numbers[members[0]]))
+    return sorted(pairs, key=lambda track: track.number)
+
+
+def _warnings(series: Series, tracks: Sequence[Track]) -> tuple[str, ...]:
+    runs, unit = series.runs, series.runs[0].scan.unit
+    unreviewed = [series.title(time) for time, run in enumerate(runs) if not run.reviewed]
+    subject = f"The {' and '.join(unreviewed)} {'run is' if len(unreviewed) == 1 else 'runs are'}"
+    if len(unreviewed) == len(runs):
+        subject = "Both runs are" if len(runs) == 2 else "All runs are"
+    unaligned = ", ".join(
+        f"{series.title(time)}: {correlation_of(alignment)}"
+        for time, alignment in enumerate(series.alignments, 1)
+        if not alignment.holds
+    )
+    doubtful = [track for track in tracks if track.caution and not unaligned]
+    tracers = stated(runs, "tracer")
+    warnings = {
+        f"{subject} unreviewed, so any normal uptake that was taken for a lesion is in the totals and the "
+        "response class. Review each run, and compare again.": unreviewed,
+        f"The scans align poorly ({unaligned}), so no lesion is called new or gone. Check each match, and "
+        "give them with --matches.": unaligned,
+        **{f"Lesion {track.number}: {track.caution}": True for track in doubtful[:5]},
+        f"The scans are of different tracers ({', '.join(filter(None, tracers))}), so their changes are no "
+        "response.": tracers_differ(runs),
+        f"The scans are in {unit} and give no SUV, so changes in uptake include any change in dose or "
+        "timing.": unit not in (*_DOSE_FREE_UNITS, Unit.UNKNOWN),
+        "The scans state no unit, so changes in uptake may include a change in dose or timing. If they are "
+        "in SUV, run them again with --stored-units suv.": unit == Unit.UNKNOWN,
+    }
+    return applicable(warnings)
