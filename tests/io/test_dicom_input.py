@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK
 from dicom_series import (
     ACTIVITY,
     AFFINE,
@@ -42,6 +43,19 @@ def test_any_orientation_keeps_world_positions(tmp_path, angles_deg, direction):
     turn = nibabel.affines.from_matvec(Rotation.from_euler("xyz", angles_deg, degrees=True).as_matrix())
     affine = turn @ AFFINE @ np.diag([1, 1, direction, 1])
     assert_same(petjoint.read(save(slices(affine=affine), tmp_path)), affine=affine)
+
+
+@pytest.mark.parametrize("angles_deg", [(0, 0, 0), (10, 20, 30)])
+def test_simpleitk_accepts_a_saved_mask_beside_its_own_reading(tmp_path, angles_deg):
+    turn = Rotation.from_euler("xyz", angles_deg, degrees=True).as_matrix()
+    series = slices(affine=nibabel.affines.from_matvec(turn, [0.1, 297.6, -881.3]) @ AFFINE)
+    for dataset in series:
+        dataset.ImagePositionPatient = [f"{value:.3f}" for value in dataset.ImagePositionPatient]
+    scan = petjoint.read(save(series, tmp_path / "pet"))
+    petjoint.write(petjoint.Image(scan.data > 1, scan.affine), tmp_path / "mask.nrrd")
+    theirs = SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "pet")))
+    masked = SimpleITK.Mask(theirs, SimpleITK.ReadImage(tmp_path / "mask.nrrd"))
+    assert np.array_equal(SimpleITK.GetArrayFromImage(masked).T > 0, scan.data > 1)
 
 
 def test_whole_number_slope_first_and_an_intercept(tmp_path):

@@ -66,7 +66,7 @@ def test_a_hole_survives(tmp_path, style):
     expected[10:16, 10:16] = 0
     np.testing.assert_array_equal(ring.fractions.within(WHOLE), expected)
     assert (ring.label, ring.name, marker.is_empty) == (7, "ring", True)
-    assert notes == ("Empty in the region file: marker.",)
+    assert notes == ("Empty in the region file: label 8.",)
 
 
 @pytest.mark.parametrize(("gap_mm", "tilt"), [(1.25, 0), (5, 0), (6, 0), (2, 0.4), (2, np.pi / 2)])
@@ -80,6 +80,61 @@ def test_contours_drawn_on_another_image_keep_their_volume(tmp_path, gap_mm, til
     row = petjoint.measure(SCAN, save(tmp_path / "rs.dcm", structure_set(contours))).table[0]
     assert row.volume_ml == pytest.approx(np.pi * 144 * 5 * gap_mm / 1000, rel=0.02)
     assert (row.x_mm, row.y_mm, row.z_mm) == pytest.approx((-40.7, -41, 36), abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("heights_mm", "length_mm"),
+    [
+        ([7, 10, 13, 16, 22, 28, 34], 31.5),
+        ([7, 8, 9, 10, 13, 18, 23], 19),
+        ([7, 9, 12, 17, 19.5], 14.75),
+        ([7, 9, 11, 17, 19, 41], 12),
+        ([7, 22, 37, 52], 60),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_slice_reaches_halfway_to_its_neighbours(tmp_path, heights_mm, length_mm):
+    heights_mm = np.add(heights_mm, 0.4)
+    contours = save(tmp_path / "rs.dcm", structure_set([square(9, 29, z) for z in heights_mm]))
+    frames = frames_at(tmp_path / "seg.dcm", heights_mm, SliceThickness=1)
+    for path in contours, frames:
+        assert petjoint.measure(SCAN, path).table[0].volume_ml == pytest.approx(0.4 * length_mm, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "stated", [{"SliceThickness": 1.5}, {"SliceThickness": 6}, {"SpacingBetweenSlices": 1}]
+)
+@pytest.mark.parametrize("heights_mm", [[9], [9, 12], [10, 13, 16, 19]])
+def test_a_segmentations_stated_thickness_yields_to_its_slices(tmp_path, stated, heights_mm):
+    (row, _) = petjoint.measure(SCAN, frames_at(tmp_path / "seg.dcm", heights_mm, **stated)).table
+    assert (row.volume_ml, row.z_mm) == pytest.approx((1.2 * len(heights_mm), np.mean(heights_mm)), rel=1e-3)
+
+
+def frames_at(path, heights_mm, **stated):
+    masks = np.zeros((len(heights_mm), 40, 40, 2), np.uint8)
+    masks[:, 5:15, 5:15, 0] = 1
+    file = segmentation(masks, "BINARY")
+    file.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = [item(PixelSpacing=[2, 2], **stated)]
+    for frame, z in zip(file.PerFrameFunctionalGroupsSequence, heights_mm, strict=True):
+        frame.PlanePositionSequence = [item(ImagePositionPatient=[0, 0, z])]
+    file.save_as(path)
+    return path
+
+
+def test_contours_through_voxel_centres_keep_those_voxels(tmp_path):
+    diamond_hole = [[14, 16, 9], [16, 14, 9], [18, 16, 9], [16, 18, 9]]
+    line, point = [[10, 10, 12], [16, 10, 12]], [[30, 30, 12]]
+    path = save(tmp_path / "rs.dcm", structure_set([square(10, 22, 9), diamond_hole, line, point]))
+    expected = np.zeros(SCAN.data.shape)
+    expected[5:12, 5:12, 3] = expected[5:9, 5, 4] = expected[15, 15, 4] = 1
+    expected[8, 8, 3] = 0
+    np.testing.assert_array_equal(read_regions(path, SCAN)[0][0].fractions.within(WHOLE), expected)
+
+
+def test_contours_that_cross_are_joined(tmp_path):
+    path = save(tmp_path / "rs.dcm", structure_set([square(9, 29, 9), square(19, 39, 9)]))
+    assert read_regions(path, SCAN)[0][0].fractions.values.sum() == 175
 
 
 def test_contours_that_miss_the_scan_are_refused(tmp_path):

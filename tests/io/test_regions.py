@@ -4,6 +4,7 @@ from dataclasses import replace
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 from hypothesis import given
 from hypothesis import strategies as st
 from nibabel.affines import apply_affine, from_matvec
@@ -201,4 +202,86 @@ def test_an_empty_mask_in_a_folder_keeps_its_row_and_number(tmp_path):
         save(tmp_path / f"{name}.nii.gz", (label == LABELS).astype(np.uint8))
     regions, notes = read_regions(tmp_path, SCAN)
     assert [(region.label, region.name) for region in regions[1:]] == [(2, "gallbladder"), (3, "liver")]
-    assert notes == ("Empty in the region file: gallbladder.",)
+    assert notes == ("Empty in the region file: label 2.",)
+
+
+def test_notes_hold_no_file_name(tmp_path):
+    save(tmp_path / "Doe_Jane_empty.nii.gz", 0 * LABELS)
+    save(tmp_path / "Doe_Jane_cut.nii.gz", LABELS, from_matvec(np.eye(3), [0, 0, -24]) @ AFFINE)
+    _, notes = read_regions(tmp_path, SCAN)
+    assert len(notes) == 3 and "Doe" not in str(notes)
+
+
+@pytest.mark.parametrize(("dtype", "labels"), [("i2", [17, 14175]), ("i2", [42, 2035]), ("u1", [3, 117])])
+def test_labels_under_a_scaled_header(tmp_path, dtype, labels):
+    nibabel.Nifti1Image(VOLUMES @ labels, AFFINE, dtype=dtype).to_filename(tmp_path / "a.nii")
+    regions, _ = read_regions(tmp_path / "a.nii", SCAN)
+    assert_are_the_labels(regions)
+    assert [region.label for region in regions] == labels
+
+
+def test_probabilities_that_overlap_or_overshoot():
+    maps = np.stack([1.08 * (LABELS == 4) - 0.03, 0.6 * (LABELS > 0)], axis=3)
+    volumes_ml = [row.volume_ml for row in petjoint.measure(SCAN, Image(maps, AFFINE)).table]
+    assert volumes_ml == pytest.approx([539 * 0.048, 0.6 * 664 * 0.048])
+
+
+def nrrd(path, data, fields):
+    header = f"NRRD0004\ntype: uchar\ndimension: {data.ndim}\nsizes: {' '.join(map(str, data.shape))}\n"
+    path.write_bytes(f"{header}encoding: raw\n{fields}\n".encode() + data.astype("u1").tobytes("F"))
+    return path
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_slicers_layers(tmp_path, is_old):
+    fields = "space: right-anterior-superior\nspace directions: none (4,0,0) (0,4,0) (0,0,3)\n"
+    fields += "kinds: list domain domain domain\nspace origin: (-40,-30,100)\n"
+    for number, (name, layer, value) in enumerate([("a", 0, 1), ("b", 0, 4), ("both", 1, 1)]):
+        fields += f"Segment{number}_Name:={name}\n"
+        fields += f"Segment{number}_Layer:={layer}\nSegment{number}_LabelValue:={value}\n" * (not is_old)
+    layers = [LABELS == 1, LABELS == 4, LABELS > 0] if is_old else [LABELS, LABELS > 0]
+    regions, _ = read_regions(nrrd(tmp_path / "a.seg.nrrd", np.stack(layers), fields), SCAN)
+    assert [(region.label, region.name) for region in regions] == [(1, "a"), (2, "b"), (3, "both")]
+    assert_are_the_labels(regions[:2])
+    assert np.array_equal(whole(regions[2]), LABELS > 0)
+
+
+def test_nrrd_with_no_orientation(tmp_path):
+    path = nrrd(tmp_path / "a.nrrd", LABELS, "spacings: 4 4 3\n")
+    assert "left and right" in petjoint.read(path).notes[0]
+    with pytest.raises(PetjointError, match="states no position"):
+        read_regions(path, SCAN)
+
+
+def test_names_from_moose(tmp_path):
+    organs = {"organ_indices": {"1": {"name": "liver"}, "4": "spleen"}}
+    (tmp_path / "clin_CT_organs_organ_indices.json").write_text(json.dumps(organs))
+    save(tmp_path / "clin_CT_organs_segmentation_CT_1.nii.gz")
+    assert [region.name for region in read_regions(tmp_path, SCAN)[0]] == ["liver", "spleen"]
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        from_matvec(np.eye(3), [8, 0, 6]),
+        from_matvec(euler2mat(0.2)),
+        from_matvec(np.diag([-1, 1, 1]), [-4, 0, 0]),
+    ],
+)
+def test_masks_of_a_scan_whose_qform_and_sform_differ(tmp_path, move):
+    file = nibabel.Nifti1Image(SCAN.data, AFFINE)
+    file.set_qform(move @ AFFINE, "scanner")
+    file.to_filename(tmp_path / "pet.nii")
+    scan, seen = petjoint.read(tmp_path / "pet.nii"), SimpleITK.ReadImage(tmp_path / "pet.nii")
+    mask = SimpleITK.GetImageFromArray(LABELS.T)
+    mask.CopyInformation(seen)
+    SimpleITK.WriteImage(mask, tmp_path / "itk.nii")
+    SimpleITK.WriteImage(mask[2:16, 3:18, 1:13], tmp_path / "cropped.nrrd")
+    petjoint.write(replace(scan, data=LABELS), tmp_path / "own.nii")
+    for name in "itk.nii", "cropped.nrrd", "own.nii", save(tmp_path / "nibabel.nii").name:
+        assert_are_the_labels(read_regions(tmp_path / name, scan)[0])
+    assert SimpleITK.ReadImage(tmp_path / "own.nii").GetOrigin() == pytest.approx(seen.GetOrigin(), abs=1e-4)
+
+    SimpleITK.WriteImage(SimpleITK.Expand(mask, [2, 2, 2]), tmp_path / "finer.nii")
+    with pytest.raises(PetjointError, match="qform and sform"):
+        read_regions(tmp_path / "finer.nii", scan)

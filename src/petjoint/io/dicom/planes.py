@@ -92,7 +92,8 @@ class Plane:
 
     def found(self, keyword: str) -> str:
         try:
-            return f"{tag_name(keyword)} is {self.text(keyword)[:40] or 'absent'}"
+            shown = "".join(filter(str.isprintable, self.text(keyword)[:40]))
+            return f"{tag_name(keyword)} is {shown or 'absent'}"
         except ValueError:
             return f"{tag_name(keyword)} is unreadable"
 

@@ -181,7 +181,9 @@ def _regular_grid(positions_mm: np.ndarray, normal: np.ndarray) -> tuple[np.ndar
     through_ends = (positions_mm[-1] - positions_mm[0]) / indices[-1], positions_mm[0]
     fitted_step = np.polyfit(indices.ravel(), positions_mm, 1)[0]
     rest = positions_mm - indices * fitted_step
-    for step, origin in (through_ends, (fitted_step, (rest.min(axis=0) + rest.max(axis=0)) / 2)):
+    # ITK reads a series along the normal from the first slice, and takes only masks that match closely.
+    upright = normal * np.linalg.norm(through_ends[0]), positions_mm[0]
+    for step, origin in (upright, through_ends, (fitted_step, (rest.min(axis=0) + rest.max(axis=0)) / 2)):
         misses_mm = np.linalg.norm(positions_mm - origin - indices * step, axis=1)
         if misses_mm.max() <= _OFF_GRID_GAPS * (step @ normal):
             return step, origin

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from petjoint.io.guards import parsing
 from petjoint.io.images import ecat
 from petjoint.io.images.interfile import is_interfile, read_interfile
@@ -26,7 +28,7 @@ def read_image_file(path: Path) -> Image:
 def read_described_file(path: Path) -> tuple[Image, Inputs]:
     """The same, with the unit, frame times and acquisition that its header and its sidecar state."""
     with parsing(path):
-        image, record = _read(path)
+        image, record = _read(path, np.float32)
         return with_records(image, path, record)
 
 
@@ -55,7 +57,7 @@ def _start(path: Path) -> bytes:
         return file.read(1024)
 
 
-def _read(path: Path) -> tuple[Image, str | bytes | None]:
+def _read(path: Path, dtype: type | None = None) -> tuple[Image, str | bytes | None]:
     name, start = path.name.lower(), _start(path)
     if start.startswith(ecat.MAGIC):
         return ecat.read_ecat(path), None
@@ -67,7 +69,7 @@ def _read(path: Path) -> tuple[Image, str | bytes | None]:
     if name.endswith(".img.hdr") or (path.with_name(f"{path.name}.hdr").is_file() and name.endswith(".img")):
         raise PetjointError(f"{path} is in the Inveon's own format, which is not read. Export it as DICOM.")
     if name.endswith(_NIFTI):
-        return read_nifti(path)
+        return read_nifti(path, dtype)
     if name.endswith(ITK_ENDINGS):
         from petjoint.io.images.itk import read_itk
 

@@ -7,8 +7,8 @@ import numpy as np
 from nibabel.analyze import AnalyzeImage
 from nibabel.spatialimages import SpatialImage
 
-from petjoint.io.images.nifti import NO_POSITION, own_record
-from petjoint.io.images.raw import LPS_TO_RAS, MM_PER_LENGTH_UNIT, as_volumes
+from petjoint.io.images.nifti import NO_POSITION, in_mm, own_record, second_position
+from petjoint.io.images.raw import LPS_TO_RAS, as_volumes
 from petjoint.io.suv.facts import Inputs
 from petjoint.io.suv.sidecar import OWN_KEY, with_records
 from petjoint.model.errors import PetjointError
@@ -54,10 +54,10 @@ def of_simpleitk(source: Any) -> tuple[Image, str | None]:
 def _of_nibabel(source: Any) -> Image:
     header = source.header
     is_nifti = hasattr(header, "get_xyzt_units")
-    mm = MM_PER_LENGTH_UNIT.get(header.get_xyzt_units()[0], 1.0) if is_nifti else 1.0
     is_placed = (
         header["sform_code"] or header["qform_code"] if is_nifti else not isinstance(source, AnalyzeImage)
     )
     affine = header.get_best_affine() if source.affine is None else source.affine
     data = as_volumes(np.asarray(source.dataobj))
-    return Image(data, np.diag([mm, mm, mm, 1]) @ affine, notes=() if is_placed else (NO_POSITION,))
+    affine, facts = (in_mm(affine, header), second_position(header)) if is_nifti else (affine, {})
+    return Image(data, affine, acquisition=facts, notes=() if is_placed else (NO_POSITION,))

@@ -13,7 +13,7 @@ import SimpleITK
 
 from petjoint.io.guards import check_size
 from petjoint.io.images.in_memory import of_simpleitk
-from petjoint.io.images.nifti import storable
+from petjoint.io.images.nifti import NO_POSITION, storable
 from petjoint.io.images.raw import MM_PER_LENGTH_UNIT
 from petjoint.io.suv.sidecar import OWN_KEY, describe, encode
 from petjoint.model.errors import PetjointError
@@ -21,6 +21,11 @@ from petjoint.model.image import Image
 
 # ITK leaves these fields unread.
 _LENGTH_UNIT = re.compile(r'^(?:space units:|units:|DistanceUnits\s*=)\s*(?:"" )?"?(\w+)', re.MULTILINE)
+# With a fourth axis, ITK names no space, and means its own.
+_ORIENTED = re.compile(
+    r"^(space: *(left|right|[RL][AP]S)|space dimension: *4|(TransformMatrix|Orientation|Rotation)\s*=)",
+    re.MULTILINE | re.IGNORECASE,
+)
 _HEADER_BYTES = 1 << 16
 _standard_error = threading.Lock()
 
@@ -66,9 +71,10 @@ def read_itk(path: Path) -> tuple[Image, str | None]:
     with _refusing_quietly(path):
         image, record = of_simpleitk(reader.Execute())
     with path.open(encoding="utf-8", errors="replace") as file:
-        unit = _LENGTH_UNIT.search(file.read(_HEADER_BYTES))
+        header = file.read(_HEADER_BYTES)
+    unit, notes = _LENGTH_UNIT.search(header), () if _ORIENTED.search(header) else (NO_POSITION,)
     mm = MM_PER_LENGTH_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
-    return Image(image.data, np.diag([mm, mm, mm, 1]) @ image.affine), record
+    return Image(image.data, np.diag([mm, mm, mm, 1]) @ image.affine, notes=notes), record
 
 
 def write_itk(image: Image, path: Path) -> None:

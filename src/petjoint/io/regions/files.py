@@ -8,16 +8,22 @@ import numpy as np
 
 from petjoint.io.dicom.files import is_dicom
 from petjoint.io.images.formats import has_image_ending, read_image_file
-from petjoint.io.images.nifti import NO_POSITION
+from petjoint.io.images.nifti import NO_POSITION, is_aligned
 from petjoint.io.regions.freesurfer import is_mgh, read_mgh
 from petjoint.io.regions.maps import map_drawings
 from petjoint.io.regions.names import read_names, stem_of
-from petjoint.io.regions.placement import Drawing, PlacedRegions, place_regions
+from petjoint.io.regions.placement import Drawing, PlacedRegions, grid_match, place_regions
+from petjoint.io.regions.slicer import layered_drawings, read_segments
+from petjoint.io.suv.sidecar import QFORM_FROM_SFORM
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.region import no_voxels
 
 _HEADER_OF = {".img": ".hdr", ".v": ".hv"}
+_TWO_POSITIONS = (
+    "The scan's qform and sform put it in different places, and the regions are on the grid of neither, so "
+    "it is unclear which they follow. Copy the one that lines up with them over the other, as fslorient does."
+)
 
 
 def read_regions(path: str | Path, grid: Image) -> PlacedRegions:
@@ -33,16 +39,28 @@ def read_regions(path: str | Path, grid: Image) -> PlacedRegions:
 
 def regions_of(image: Image, grid: Image, names: Mapping[int, str] | None = None) -> PlacedRegions:
     """Like `read_regions`, for a label map or probability map held in memory."""
-    return place_regions(_image_drawings(image, grid, names or {}), grid)
+    return place_regions(map_drawings(_placed(image, grid, aligned=True), names or {}, _frames(grid)), grid)
 
 
-def _image_drawings(image: Image, grid: Image, names: Mapping[int, str]) -> Iterable[Drawing]:
-    if _lost_position(image, grid) and not image.canonical(copy=False).same_grid(grid.canonical(copy=False)):
+def _frames(grid: Image) -> int:
+    return grid.data.shape[3] if grid.is_dynamic else 1
+
+
+def _placed(image: Image, grid: Image, *, aligned: bool) -> Image:
+    """In the scan's world. An image that is `aligned` says that it was registered to some other."""
+    if _lost_position(image, grid) and grid_match(image, grid) < 2:
         raise PetjointError(
             "The region image states no position, so it is unclear where it lies on the scan, and which way "
             "round. Save it as NIfTI with the affine of the image that it was drawn on."
         )
-    return map_drawings(image, names, grid.data.shape[3] if grid.is_dynamic else 1)
+    if QFORM_FROM_SFORM not in grid.acquisition:
+        return image
+    # The scan has two positions. ITK and Slicer go by its qform, and other programs by its sform.
+    moved = replace(image, affine=np.linalg.solve(grid.acquisition[QFORM_FROM_SFORM], image.affine))
+    by_sform, by_qform = grid_match(image, grid), grid_match(moved, grid)
+    if not (aligned or by_sform or by_qform):
+        raise PetjointError(_TWO_POSITIONS)
+    return moved if by_qform > by_sform or (by_qform == by_sform and not aligned) else image
 
 
 def _lost_position(image: Image, grid: Image) -> bool:
@@ -57,8 +75,15 @@ def _file_drawings(path: Path, grid: Image) -> Iterable[Drawing]:
     if is_dicom(path):
         from petjoint.io.regions.dicom import dicom_drawings
 
+        if QFORM_FROM_SFORM in grid.acquisition:
+            raise PetjointError(_TWO_POSITIONS)
         return dicom_drawings(path, grid)
-    return _image_drawings(read_mgh(path) if is_mgh(path) else read_image_file(path), grid, read_names(path))
+    image = read_mgh(path) if is_mgh(path) else read_image_file(path)
+    image = _placed(image, grid, aligned=is_mgh(path) or is_aligned(path))
+    names, segments = read_names(path), read_segments(path)
+    if segments and (image.is_dynamic or not names):
+        return layered_drawings(image, segments)
+    return map_drawings(image, names, _frames(grid))
 
 
 def _folder_drawings(folder: Path, grid: Image) -> Iterator[Drawing]:

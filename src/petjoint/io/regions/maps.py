@@ -16,8 +16,11 @@ MAX_REGIONS = 20_000
 MAX_REGION_VOXELS = 2_000_000_000
 """The most that the boxes around all the regions of a file may hold together."""
 
-# Files that store scaled integers miss whole numbers, and 0 and 1, by this much at most.
 _ROUNDING = 0.01
+# Scaled integers miss a label by half a step, which with 8 bits is this share of the largest.
+_HALF_STEP, _WIDEST_MISS = 1 / 500, 0.3
+# Resampling by splines takes fractions this far past 0 and 1.
+_OVERSHOOT = 0.2
 _FAINTEST_FRACTION = 1e-4
 # A scan stored as integers has at least this many values, each scattered over this share of it.
 _SCAN_LEVELS, _SCAN_SCATTER = 100, 0.4
@@ -36,6 +39,10 @@ def map_drawings(image: Image, names: Mapping[int, str], frames: int) -> Iterato
         patches = enumerate(volumes, 1)
     for label, patch in patches:
         yield Drawing(label, names.get(label, ""), patch, image.affine, data.shape[:3])
+
+
+def label_patches(volume: np.ndarray) -> dict[int, Patch]:
+    return dict(_volume_regions(_occupied(volume)))
 
 
 def _occupied(volume: np.ndarray) -> Patch:
@@ -63,12 +70,21 @@ def _volume_regions(volume: Patch) -> Iterator[tuple[int, Patch]]:
                 break
         else:
             return _labelled(Patch(volume.box, turn(labels)))
-    if least >= -_ROUNDING and most <= 1 + _ROUNDING:
+    if least >= -_OVERSHOOT and most <= 1 + _OVERSHOOT:
         return iter([(1, _fractions(volume))])
+    if most < 2**53 and _are_scaled_labels(np.unique(values)):
+        return _volume_regions(Patch(volume.box, np.rint(values)))
     raise PetjointError(
         f"The regions' values, from {least:g} to {most:g}, are neither whole labels from 0 up nor fractions "
         "from 0 to 1. Check that this is the region file, and resample labels by nearest neighbour only."
     )
+
+
+def _are_scaled_labels(levels: np.ndarray) -> bool:
+    """Interpolated labels are told apart by having several levels near one whole number."""
+    labels = np.rint(levels)
+    is_near = np.abs(levels - labels).max() <= min(_HALF_STEP * levels[-1], _WIDEST_MISS)
+    return bool(labels[0] >= 0 and is_near and np.diff(labels).all())
 
 
 def _labelled(volume: Patch) -> Iterator[tuple[int, Patch]]:
@@ -100,7 +116,7 @@ def _fractions(volume: Patch) -> Patch:
     # A mask may be stored as 0 and 255, or as 0 and its label.
     if 1 + _ROUNDING < most < math.inf and ((values == 0) | (values == np.float32(most))).all():
         return Patch(volume.box, values > 0)
-    if least < -_ROUNDING or most > 1 + _ROUNDING:
+    if least < -_OVERSHOOT or most > 1 + _OVERSHOOT:
         raise PetjointError(
             f"A volume of the 4D region image has values from {least:g} to {most:g}. Each volume is one "
             "region, not a time, and holds fractions from 0 to 1. Give labels as one 3D image."

@@ -4,12 +4,12 @@ import json
 import re
 from pathlib import Path
 
+from petjoint.io.guards import parsing
 from petjoint.io.regions.freesurfer import colour_table_names
 from petjoint.io.user_tables import read_rows
 from petjoint.model.errors import PetjointError
 
 _BIDS_LEVELS = 4
-_HEADER_BYTES = 1 << 20
 
 
 def stem_of(path: Path) -> str:
@@ -24,8 +24,9 @@ def read_names(path: Path) -> dict[int, str]:
         return colour_table_names(table)
     if stem_of(path).endswith("_probseg"):
         return _probability_names(path)
-    if path.suffix.lower() in (".nrrd", ".nhdr"):
-        return _slicer_names(path)
+    model, is_moose, _ = path.name.partition("segmentation_")
+    if is_moose and (table := path.with_name(f"{model}organ_indices.json")).is_file():
+        return _moose_names(table)
     return _nifti_names(path) if path.name.lower().endswith((".nii", ".nii.gz")) else {}
 
 
@@ -70,16 +71,13 @@ def _probability_names(path: Path) -> dict[int, str]:
         raise PetjointError(f"{sidecar} is not a JSON object with a LabelMap list. Correct it.") from None
 
 
-def _slicer_names(path: Path) -> dict[int, str]:
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES).split(b"\n\n")[0].decode(errors="replace")
-    names = dict(re.findall(r"^Segment(\d+)_Name:=(.*)$", header, re.MULTILINE))
-    labels = re.findall(r"^Segment(\d+)_LabelValue:=(\d+)", header, re.MULTILINE)
-    if re.search(r"^Segment\d+_Layer:=[1-9]", header, re.MULTILINE):
-        raise PetjointError(
-            f"{path} holds overlapping segments in layers. Export them as DICOM SEG, or as one mask each."
-        )
-    return {int(label): names.get(segment, "").strip() for segment, label in labels}
+def _moose_names(path: Path) -> dict[int, str]:
+    with parsing(path):
+        organs = json.loads(path.read_bytes())["organ_indices"]
+        return {
+            int(label): str(each["name"] if isinstance(each, dict) else each)
+            for label, each in organs.items()
+        }
 
 
 def _nifti_names(path: Path) -> dict[int, str]:

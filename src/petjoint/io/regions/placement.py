@@ -66,12 +66,19 @@ def place_regions(drawings: Iterable[Drawing], grid: Image) -> PlacedRegions:
     blank = [region for region in regions if region.is_empty and region not in outside]
     notes = {
         "The regions were drawn on another grid, and were resampled by world position.": resampled,
-        f"Outside the scan: {_titles(outside)}.": outside,
-        f"Partly outside the scan, and cut at its edge: {_titles(cut)}.": cut,
-        f"Empty in the region file: {_titles(blank)}.": blank,
+        f"Outside the scan: {_labels(outside)}.": outside,
+        f"Partly outside the scan, and cut at its edge: {_labels(cut)}.": cut,
+        f"Empty in the region file: {_labels(blank)}.": blank,
         "The region file holds no region.": not regions,
     }
     return regions, applicable(notes)
+
+
+def grid_match(image: Image, grid: Image) -> int:
+    """2 if the two have the same voxels in some order, 1 if one is a crop of the other, and else 0."""
+    if _Transfer(image.affine, image.data.shape[:3], grid).snapped is None:
+        return 0
+    return 1 + image.canonical(copy=False).same_grid(grid.canonical(copy=False))
 
 
 @dataclass(eq=False)
@@ -184,5 +191,6 @@ def _span(points_mm: np.ndarray) -> str:
     return ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in ranges) + " mm"
 
 
-def _titles(regions: list[Region]) -> str:
-    return listed([region.title for region in regions], _NAMED_IN_A_NOTE)
+def _labels(regions: list[Region]) -> str:
+    """By label, since notes go into reports, and a name may come from a file named after its patient."""
+    return listed([f"label {region.label}" for region in regions], _NAMED_IN_A_NOTE)

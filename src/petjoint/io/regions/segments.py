@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from pydicom import Dataset
 from pydicom.pixels import iter_pixels
 
 from petjoint.io.images.raw import LPS_TO_RAS
-from petjoint.io.regions.placement import Drawing
-from petjoint.io.regions.planes import empty_stack, stack_planes, usual_gap_mm
+from petjoint.io.regions.placement import SAME_PLACE_VOX, Drawing
+from petjoint.io.regions.planes import distinct_planes, empty_stack, evenly_stacked, slice_edges_mm
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_around, box_between, box_start
 from petjoint.model.region import no_voxels
@@ -28,6 +28,7 @@ def segment_drawings(file: Dataset, grid: Image) -> Iterator[Drawing]:
         group(frames[0], "PlaneOrientationSequence").ImageOrientationPatient, float
     ).reshape(2, 3)
     normal = np.cross(along_row, down_column)
+    normal /= np.linalg.norm(normal)
     in_plane = np.column_stack([down_column, along_row]) * np.array(measures.PixelSpacing, float)
     positions = np.array(
         [group(each, "PlanePositionSequence").ImagePositionPatient for each in frames], float
@@ -42,7 +43,11 @@ def segment_drawings(file: Dataset, grid: Image) -> Iterator[Drawing]:
         if segment.SegmentNumber
     }
     pieces: dict[int, dict[int, Patch]] = {number: {} for number in names}
-    for index, (frame, pixels) in enumerate(zip(frames, iter_pixels(file, raw=True), strict=True)):
+    owners = [
+        0 if is_label_map else group(frame, "SegmentIdentificationSequence").ReferencedSegmentNumber
+        for frame in frames
+    ]
+    for index, (owner, pixels) in enumerate(zip(owners, iter_pixels(file, raw=True), strict=True)):
         if not pixels.any():
             continue
         box = box_around(pixels[..., None] != 0)
@@ -51,42 +56,47 @@ def segment_drawings(file: Dataset, grid: Image) -> Iterator[Drawing]:
             for number in set(np.unique(used).tolist()) & set(names):
                 pieces[number][index] = Patch(box, used == number)
         else:
-            number = group(frame, "SegmentIdentificationSequence").ReferencedSegmentNumber
             full = file.MaximumFractionalValue if file.SegmentationType == "FRACTIONAL" else 1
-            pieces[number][index] = Patch(box, np.minimum(used / np.float32(full), 1))
+            pieces[owner][index] = Patch(box, np.minimum(used / np.float32(full), 1))
 
-    depths_mm = positions @ normal
-    gap_mm = _slice_gap_mm(measures, depths_mm)
+    to_frames = np.linalg.inv(np.column_stack([in_plane, normal]))
+    depths_mm, usual_mm, is_sure = _slices(positions, in_plane, normal, measures, grid)
+    regions_mm = [distinct_planes(depths_mm[np.equal(owners, owner)])[0] for owner in set(owners)]
     for number, parts in pieces.items():
         if not parts:
             yield Drawing(number, names[number], no_voxels(), grid.affine, (1, 1, 1))
             continue
         indices = list(parts)
-        planes, step_mm = stack_planes(depths_mm[indices], gap_mm, names[number])
-        affine = from_matvec(
-            np.column_stack([in_plane, normal * step_mm]), positions[indices[planes.argmin()]]
-        )
+        planes_mm, planes = distinct_planes(depths_mm[indices])
         # Frames may be cropped, each to its own corner.
-        corners = np.round((positions[indices] - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T).astype(int)
-        starts = corners + [box_start(part.box) for part in parts.values()]
+        first = positions[indices[0]]
+        starts = np.round((positions[indices] - first) @ to_frames.T).astype(int)
+        starts += [box_start(part.box) for part in parts.values()]
         starts[:, 2] = planes
         stops = starts + [part.values.shape for part in parts.values()]
         low = starts.min(axis=0)
-        values = empty_stack(stops.max(axis=0) - low, np.float32, names[number])
+        values = empty_stack(stops.max(axis=0) - low, np.float32, number)
         for start, stop, part in zip(starts - low, stops - low, parts.values(), strict=True):
             target = values[box_between(start, stop)]
             np.maximum(target, part.values, out=target)
-        affine = LPS_TO_RAS @ affine @ from_matvec(np.eye(3), low)
+        edges_mm = slice_edges_mm(planes_mm, regions_mm, usual_mm, is_sure=is_sure)
+        values, first_mm, step_mm = evenly_stacked(values, edges_mm, number)
+        origin = first + in_plane @ low[:2] + normal * (first_mm - first @ normal)
+        affine = LPS_TO_RAS @ from_matvec(np.column_stack([in_plane, normal * step_mm]), origin)
         yield Drawing(number, names[number], Patch.whole(values), affine, values.shape)
 
 
-def _slice_gap_mm(measures: Dataset, depths_mm: np.ndarray) -> float:
-    """The stated spacing, unless the frames contradict it. Empty frames may have been left out."""
-    seen = usual_gap_mm([depths_mm])
-    stated = abs(float(measures.get("SpacingBetweenSlices") or measures.get("SliceThickness") or 0))
-    if stated and seen:
-        steps = seen / stated
-        return seen / round(steps) if steps > 0.9 and abs(steps - round(steps)) < 0.1 else seen
-    if not (gap_mm := stated or seen):
-        raise ValueError("it states no slice spacing")
-    return gap_mm
+def _slices(
+    positions_mm: np.ndarray, in_plane: np.ndarray, normal: np.ndarray, measures: Dataset, grid: Image
+) -> tuple[np.ndarray, float, bool]:
+    """Each frame's depth, the spacing to expect, and whether that is more than a slice's stated thickness."""
+    to_voxels = np.linalg.inv(LPS_TO_RAS @ grid.affine)
+    voxels, steps = apply_affine(to_voxels, positions_mm), np.abs(to_voxels[:3, :3] @ in_plane).sum(axis=1)
+    if np.allclose(np.sort(steps), [0, 1, 1], atol=0.01) and np.allclose(
+        voxels, np.round(voxels), rtol=0, atol=SAME_PLACE_VOX
+    ):
+        centres_mm = apply_affine(LPS_TO_RAS @ grid.affine, np.round(voxels))
+        return centres_mm @ normal, float(grid.spacing_mm[steps.argmin()]), True
+    spacing_mm = abs(float(measures.get("SpacingBetweenSlices") or 0))
+    usual_mm = spacing_mm or abs(float(measures.get("SliceThickness") or 0)) or grid.spacing_mm.min()
+    return positions_mm @ normal, usual_mm, bool(spacing_mm)

@@ -32,6 +32,9 @@ from petjoint.model.units import Unit
 
 FORMAT_VERSION = 1
 OWN_KEY = "petjoint"
+# In the acquisition of a NIfTI file with two positions: the matrix from the one that is used to the other.
+# It is read from the header each time, and never from a record.
+QFORM_FROM_SFORM = "qform_from_sform"
 _MOST_BYTES = 10_000_000
 _DAY_S = 86400
 _MBQ_PER_UNIT = {"bq": 1e-6, "kbq": 1e-3, "mbq": 1.0, "gbq": 1e3, "uci": 0.037, "mci": 37.0, "ci": 37e3}
@@ -51,7 +54,10 @@ def sidecar_path(path: Path) -> Path:
 
 
 def describe(image: Image) -> Record:
-    facts, frames = image.acquisition, image.frames
+    facts, frames = (
+        {name: fact for name, fact in image.acquisition.items() if name != QFORM_FROM_SFORM},
+        image.frames,
+    )
     nuclides = (
         name for name, life_s in HALF_LIVES_S.items() if abs(facts.get("half_life_s", 0) / life_s - 1) < 0.01
     )
@@ -74,7 +80,7 @@ def describe(image: Image) -> Record:
     if "decay_time_s" in facts:
         record |= {"InjectionStart": 0, "ImageDecayCorrectionTime": facts["decay_time_s"]}
     record["ImageDecayCorrected"] = facts.get("decay_corrected", "decay_time_s" in facts or None)
-    own = {"format_version": FORMAT_VERSION, "maximum": _maximum(image), "acquisition": dict(facts)}
+    own = {"format_version": FORMAT_VERSION, "maximum": _maximum(image), "acquisition": facts}
     return {name: value for name, value in record.items() if value is not None} | {OWN_KEY: own}
 
 
