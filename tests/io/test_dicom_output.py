@@ -104,9 +104,27 @@ def test_report_holds_the_table_and_points_to_the_segments(exported):
     for group, lesion, segment in zip(groups, result.table, segmentation.SegmentSequence, strict=True):
         assert group.tracking_uid == segment.TrackingUID
         assert group.referenced_segment.referenced_sop_instance_uid == segmentation.SOPInstanceUID
-        expected = [lesion.volume_ml, lesion.mean, lesion.max, lesion.peak, lesion.mean_corrected]
+        segment_ml = (result.lesions.data == lesion.label).sum() * result.scan.voxel_ml
         measurements = group.get_measurements()
-        assert [each.value for each in measurements[:5]] == pytest.approx(expected, rel=1e-5)
+        # What dcmqi's reader shows of each.
+        shown = {
+            (each.name.meaning, each.derivation and each.derivation.meaning): each.value
+            for each in measurements
+        }
+        corrected = ", corrected for partial volume"
+        assert shown == pytest.approx(
+            {
+                ("Volume", None): segment_ml,
+                ("SUVbw", "Mean"): lesion.mean,
+                ("SUVbw", "Maximum"): lesion.max,
+                ("SUVbw", "Peak Value Within ROI"): lesion.peak,
+                ("Total Lesion Glycolysis", None): lesion.mean * segment_ml,
+                (f"Volume{corrected}", None): lesion.volume_ml,
+                (f"SUVbw{corrected}", "Mean"): lesion.mean_corrected,
+                (f"Total Lesion Glycolysis{corrected}", None): lesion.total_corrected,
+            },
+            rel=1e-5,
+        )
         assert measurements[1].unit.value == "g/ml{SUVbw}"
 
 

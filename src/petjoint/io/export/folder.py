@@ -51,5 +51,5 @@ def write_dicom(result: Result, folder: Path) -> tuple[str, ...]:
         write_structure_set(labels, lesions, study, folder / "rtstruct.dcm")
         segments = segmentation(labels, lesions, study)
         save(segments, folder / "seg.dcm")
-        save(measurement_report(result.scan, lesions, segments, study), folder / "sr.dcm")
+        save(measurement_report(result.scan, labels, lesions, segments, study), folder / "sr.dcm")
     return ()

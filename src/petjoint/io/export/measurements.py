@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from highdicom import sr
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
@@ -36,8 +37,11 @@ _SUV_CODES = {
 
 
 def measurement_report(
-    scan: Image, lesions: Sequence[Lesion], segmentation: Dataset, study: Study
+    scan: Image, labels: np.ndarray, lesions: Sequence[Lesion], segmentation: Dataset, study: Study
 ) -> Dataset:
+    volumes_ml = (
+        np.bincount(labels[labels > 0], minlength=max(each.label for each in lesions) + 1) * scan.voxel_ml
+    )
     series = sr.SourceSeriesForSegmentation(study.first.file.SeriesInstanceUID)
     groups = [
         sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -49,7 +53,7 @@ def measurement_report(
                 source_series=series,
             ),
             finding_type=codes.SCT.Lesion,
-            measurements=_measurements(lesion, scan),
+            measurements=_measurements(lesion, scan, volumes_ml[lesion.label]),
         )
         for lesion, segment in zip(lesions, segmentation.SegmentSequence, strict=True)
     ]
@@ -93,20 +97,35 @@ def _concepts(scan: Image) -> tuple[Code, Code, Code, Code]:
     return uptake, Code(unit, "UCUM", scan.unit), _TOTAL, Code(f"ml{unit}", "UCUM", f"{scan.unit} ml")
 
 
-def _measurements(lesion: Lesion, scan: Image) -> list[sr.Measurement]:
+def _corrected(concept: Code) -> Code:
+    """dcmqi drops a measurement's method, so standard names stand only for what is measured."""
+    meaning = f"{concept.meaning}, corrected for partial volume"
+    return Code(f"PVC{concept.value}", _OWN_SCHEME, meaning)
+
+
+def _measurements(lesion: Lesion, scan: Image, segment_ml: float) -> list[sr.Measurement]:
     uptake, unit, total, total_unit = _concepts(scan)
-    rows = [
-        ("volume_ml", codes.SCT.Volume, _MILLILITRE, None, _CORRECTED),
-        ("mean", uptake, unit, codes.SCT.Mean, _AS_MEASURED),
-        ("max", uptake, unit, codes.SCT.Maximum, _AS_MEASURED),
-        ("peak", uptake, unit, codes.DCM.PeakValueWithinROI, _AS_MEASURED),
-        ("mean_corrected", uptake, unit, codes.SCT.Mean, _CORRECTED),
-        ("total_corrected", total, total_unit, None, _CORRECTED),
+    measured = [
+        (segment_ml, codes.SCT.Volume, _MILLILITRE, None),
+        (lesion.mean, uptake, unit, codes.SCT.Mean),
+        (lesion.max, uptake, unit, codes.SCT.Maximum),
+        (lesion.peak, uptake, unit, codes.DCM.PeakValueWithinROI),
+        (lesion.mean * segment_ml, total, total_unit, None),
     ]
-    measurements = []
-    for column, name, row_unit, derivation, method in rows:
+    corrected = [
+        ("volume_ml", codes.SCT.Volume, _MILLILITRE, None),
+        ("mean_corrected", uptake, unit, codes.SCT.Mean),
+        ("total_corrected", total, total_unit, None),
+    ]
+    measurements = [
+        sr.Measurement(name, _rounded(value), row_unit, derivation=derivation, method=_AS_MEASURED)
+        for value, name, row_unit, derivation in measured
+    ]
+    for column, name, row_unit, derivation in corrected:
         value = _rounded(getattr(lesion, column))
-        measurement = sr.Measurement(name, value, row_unit, derivation=derivation, method=method)
+        measurement = sr.Measurement(
+            _corrected(name), value, row_unit, derivation=derivation, method=_CORRECTED
+        )
         for limit, ending in ((_LOW, "low"), (_HIGH, "high")):
             if math.isfinite(bound := getattr(lesion, f"{column}_{ending}", math.nan)):
                 bounding = sr.NumContentItem(
