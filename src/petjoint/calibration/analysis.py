@@ -5,21 +5,19 @@ from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
 
+from petjoint.calibration.harmonisation import isocontour, with_earl_filters
 from petjoint.calibration.image_quality import MOST_TILT_DEG, Layout
 from petjoint.calibration.resolution import Resolution
 from petjoint.calibration.sphere_fit import SphereFit, ball
-from petjoint.measures.uptake import Uptake, uptake_in
+from petjoint.measures.uptake import uptake_in
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch
 from petjoint.model.phantom import PhantomAnalysis, Sphere
 from petjoint.model.result import Lesion, Result
 from petjoint.model.sphere import sphere_volume_ml
 from petjoint.model.wording import applicable
 
-_SEARCH_MARGIN_MM = 4.0
 _BACKGROUND_RADIUS_MM = 12.0
 # A background under this share of the spheres' uptake was not filled.
 _LEAST_BACKGROUND = 0.01
@@ -76,7 +74,7 @@ def analyse(
         f"The large spheres fit an uptake {recovery:.2f} times the one given. Check the fill. A "
         "reconstruction with PSF modelling also reads high.": abs(recovery - 1) > _RATIO_TOLERANCE,
     }
-    return PhantomAnalysis(
+    analysis = PhantomAnalysis(
         psf=resolution.psf,
         fwhm_sd_mm=resolution.fwhm_sd_mm,
         spheres=tuple(map(table.row, fits, fills)),
@@ -93,6 +91,7 @@ def analyse(
         run=run,
         warnings=(*run.warnings, *applicable(cautions)),
     )
+    return with_earl_filters(analysis, scan)
 
 
 def _check_fill(
@@ -134,7 +133,8 @@ class _Table:
         for ending, image in self.images.items():
             columns |= self._nema_columns(image, fit, fill, ending)
             if fill == "hot":
-                for measure, value in asdict(self._earl_uptake(image, fit)).items():
+                mask = isocontour(image, fit.centre_mm, fit.diameter_mm, self.background)
+                for measure, value in asdict(uptake_in(image, mask)).items():
                     columns[measure + ending] = value
                     columns[f"recovery_{measure}{ending}"] = self.true_uptake and value / self.true_uptake
         if fill == "hot":
@@ -159,12 +159,3 @@ class _Table:
             f"contrast_recovery{ending}_percent": 100 * contrast / true_contrast if true_contrast else None,
             f"background_variability{ending}_percent": 100 * variability,
         }
-
-    def _earl_uptake(self, image: Image, fit: SphereFit) -> Uptake:
-        """In the background-corrected 50% isocontour around the sphere's hottest voxel."""
-        near = ball(image, fit.centre_mm, fit.diameter_mm / 2 + _SEARCH_MARGIN_MM)
-        values = np.where(near.values, image.data[near.box], -np.inf)
-        pieces = ndimage.label(
-            values >= min((values.max() + self.background) / 2, values.max()), np.ones((3, 3, 3))
-        )[0]
-        return uptake_in(image, Patch(near.box, pieces == pieces.flat[values.argmax()]))

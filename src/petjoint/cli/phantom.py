@@ -40,6 +40,8 @@ def phantom(
     print(f"FWHM: {x:.2f} ± {x_sd:.2f} mm transaxial, {z:.2f} ± {z_sd:.2f} mm axial.")
     for standard, misses in (result.outside_earl or {}).items():
         print(f"{standard}: {12 - len(misses)} of 12 recoveries (max and mean) are within its bands.")
+    for each in result.psf.earl_filters:
+        print(each.verdict + ("" if each.misses else f" To apply it: --harmonise {each.standard}"))
     print(f"Open {output / 'report.html'} for the plots. To use the result: --fwhm {output / 'phantom.json'}")
 
 

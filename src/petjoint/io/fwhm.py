@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from petjoint.io.triples import read_triple
+from petjoint.model.earl import EarlFilter
 from petjoint.model.errors import PetjointError
 from petjoint.model.psf import GIVEN_RELATIVE_SD, Psf
 
@@ -42,6 +43,7 @@ def _read_phantom_psf(path: Path) -> Psf:
             relative_sd = float(record.get("fwhm_relative_sd", GIVEN_RELATIVE_SD))
             # A run.json has the same keys, and says where its own width came from.
             origin = str(record.get("fwhm_origin", "phantom"))
+            filters = tuple(EarlFilter(**each) for each in record.get("earl_filters", ()))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise PetjointError(
             f'{path} is not a JSON file with "fwhm_mm": [x, y, z]. Give the {PHANTOM_FILE} that '
@@ -51,4 +53,4 @@ def _read_phantom_psf(path: Path) -> Psf:
         raise PetjointError(f"{path} was written by a newer petjoint. Upgrade, or give its FWHM in mm.")
     if not 0 <= relative_sd <= 1:
         raise PetjointError(f"fwhm_relative_sd is {relative_sd:g} in {path}. It must be from 0 to 1.")
-    return replace(Psf.of(widths), relative_sd=relative_sd, origin=origin)
+    return replace(Psf.of(widths), relative_sd=relative_sd, origin=origin, earl_filters=filters)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from petjoint.model.earl import EarlFilter
 from petjoint.model.errors import PetjointError
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
@@ -28,11 +29,14 @@ class Psf:
         Standard deviation of the width, as a share of it.
     origin
         "given", "phantom" or "estimated".
+    earl_filters
+        What the same phantom says of reaching each of EARL's standards, if its fill was known.
     """
 
     fwhm_mm: tuple[float, float, float]
     relative_sd: float = GIVEN_RELATIVE_SD
     origin: str = "given"
+    earl_filters: tuple[EarlFilter, ...] = ()
 
     def __post_init__(self) -> None:
         least, most = FWHM_LIMITS_MM

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from petjoint.model.phantom import EARL_BANDS, MEASURES, PhantomAnalysis
+from petjoint.model.earl import EARL_BANDS
+from petjoint.model.phantom import MEASURES, PhantomAnalysis
 from petjoint.report.page import render_page
 from petjoint.report.pictures import slice_through
 from petjoint.report.plots import Plot, Series, ticks

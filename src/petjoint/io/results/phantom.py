@@ -27,6 +27,7 @@ def write_phantom(analysis: PhantomAnalysis, folder: Path) -> None:
         "fitted_ratio": analysis.fitted_ratio,
         "tilt_deg": analysis.tilt_deg,
         "outside_earl": analysis.outside_earl,
+        "earl_filters": [asdict(each) for each in analysis.psf.earl_filters],
         "lung_residual_percent": analysis.lung_residual_percent,
         "warnings": analysis.warnings,
         "spheres": rows,
