@@ -1,5 +1,6 @@
 """One row a patient."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -70,3 +71,11 @@ def test_regions_are_measured_as_the_command_alone_does(command, tmp_path, name)
     assert rows == table(tmp_path / "alone.csv")
     assert "2 from before" in command(*batch, "--regions", "{folder}/{id}.nii")[1]
     assert f"a batch of {name}" in command("batch", "P1/pet.nii", "-o", "out")[2]
+
+
+def test_doubtful_scans_come_first_and_a_repeated_image_is_marked(tmp_path):
+    shutil.copy(write_scan(tmp_path / "plain.nii"), "copy.nii")
+    result = petjoint.batch(["plain.nii", "copy.nii", "absent.nii"], "out", fwhm_mm=7)
+    assert [row.same_image_as for row in result.table] == ["", "plain", ""]
+    page = (tmp_path / "out/index.html").read_text()
+    assert page.index('id="absent"') < page.index('id="copy"') < page.index('id="plain"')

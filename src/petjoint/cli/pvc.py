@@ -36,20 +36,18 @@ def pvc(
         some of its regions. Optional for rl and vc.
     """
     import petjoint
-    from petjoint.io.fwhm import read_fwhm
     from petjoint.workflow.pvc import check_pvc_output
     from petjoint.workflow.regions import split_choice
 
     if fwhm is None:
         raise PetjointError("The scanner's resolution is needed. Give it with --fwhm.")
-    psf = read_fwhm(fwhm)
     inputs = [scan, split_choice(regions)[0]] if regions else [scan]
     check_pvc_output(output, has_regions=regions is not None, inputs=inputs)
     with progress():
         corrected = petjoint.pvc(
             read_scan(scan, reading),
             regions,
-            fwhm_mm=psf,
+            fwhm_mm=fwhm,
             reference=reference,
             merge=merge,
             threads=threads,

@@ -28,14 +28,12 @@ def segment(
         Your own lesions, or loose boxes around them, for a threshold to stay within.
     """
     import petjoint
-    from petjoint.io.fwhm import read_fwhm
     from petjoint.workflow.write import check_output
 
-    psf = None if fwhm is None else read_fwhm(fwhm)
     check_output(output, inputs=[path for path in (scan, regions) if path])
     with progress():
         labels = petjoint.segment(
-            read_scan(scan, reading), method, fwhm_mm=psf, regions=regions, threads=threads
+            read_scan(scan, reading), method, fwhm_mm=fwhm, regions=regions, threads=threads
         )
         petjoint.write(labels, output)
     print_notes(labels.notes)

@@ -70,13 +70,21 @@ def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> di
         if options.command == "measure":
             measured = measure(scan, options.regions or "")
             measured.save(staging / "regions.csv")
-            table, record = measured.table, {"totals": measured.totals, "warnings": measured.notes}
+            table, record = (
+                measured.table,
+                {"totals": measured.totals, "warnings": measured.notes, "provenance": measured.provenance},
+            )
         else:
             psf = job.psf or read_fwhm(options.fwhm or "")
-            corrected = pvc(scan, options.regions, fwhm_mm=psf, **asdict(options.pvc))
+            corrected = pvc(scan, options.regions, fwhm_mm=options.fwhm or psf, **asdict(options.pvc))
             corrected.save(staging / "corrected.nii.gz")
             table = corrected.table  # type: ignore[assignment]
-            record = {"fwhm_mm": psf.fwhm_mm, "fwhm_origin": psf.origin, "warnings": corrected.notes}
+            record = {
+                "fwhm_mm": psf.fwhm_mm,
+                "fwhm_origin": psf.origin,
+                "warnings": corrected.notes,
+                "provenance": corrected.provenance,
+            }
     rows = [dict(row) for row in table]
     return {
         "summary": summarise(record | {"unit": scan.unit, "acquisition": scan.acquisition}, rows),

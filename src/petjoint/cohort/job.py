@@ -1,6 +1,5 @@
 """One scan of a batch."""
 
-import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -19,6 +18,7 @@ from petjoint.cohort.options import (
     option_values,
     with_paths,
 )
+from petjoint.io.checksums import text_checksum
 from petjoint.io.images.scan_files import files_of
 from petjoint.model.batch_options import BatchOptions
 from petjoint.model.psf import Psf
@@ -108,7 +108,7 @@ def absolute(path: Path) -> Path:
 
 
 def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+    return text_checksum(json.dumps(content, sort_keys=True, default=str))
 
 
 def _seen_from(output: Path, path: str | Path) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from petjoint.io.checksums import file_checksum
 from petjoint.io.results import unlisted
 from petjoint.io.results.folders import output_file
-from petjoint.io.results.listing import file_checksum
 from petjoint.io.results.records import write_record
 from petjoint.io.user_tables import read_rows
 from petjoint.model.errors import PetjointError

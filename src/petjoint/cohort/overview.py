@@ -12,8 +12,8 @@ from petjoint.cohort.job import absolute
 from petjoint.cohort.ledger import Ledger, is_cohort, read_ledger
 from petjoint.cohort.outcome import BatchResult, ScanOutcome
 from petjoint.io.bids import check_derivatives_folder
+from petjoint.io.checksums import file_checksum
 from petjoint.io.results.folders import check_folder, output_file, refuse_changed, write_text
-from petjoint.io.results.listing import file_checksum
 from petjoint.io.results.run_folder import COLUMNS
 from petjoint.io.results.staging import clear_abandoned
 from petjoint.io.results.stored import is_result_folder

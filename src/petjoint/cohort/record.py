@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from petjoint.io.checksums import file_checksum
 from petjoint.io.results.folders import output_file
-from petjoint.io.results.listing import LISTING, changed_among, file_checksum, written_before
+from petjoint.io.results.listing import LISTING, changed_among, written_before
 from petjoint.io.results.records import write_record
 
 FORMAT_VERSION = 2

@@ -9,10 +9,8 @@ from petjoint.cohort.job import Job
 from petjoint.cohort.options import changed
 from petjoint.io.dicom.files import is_dicom
 from petjoint.io.dicom.survey import survey
-from petjoint.io.images.scan_files import files_of
+from petjoint.io.images.scan_files import SIDECARS, files_of
 from petjoint.model.errors import PetjointError
-
-_SIDECARS = (".json", ".tsv", ".mat")
 
 
 def each_once(found: Sequence[tuple[Job, str]]) -> list[Job]:
@@ -54,7 +52,7 @@ def _differ(first: Job, job: Job) -> bool:
 def _files(job: Job) -> frozenset[Path]:
     with suppress(OSError):
         own = job.files or files_of(job.path)
-        if files := frozenset(file.resolve() for file in own if file.suffix.lower() not in _SIDECARS):
+        if files := frozenset(file.resolve() for file in own if file.suffix.lower() not in SIDECARS):
             return files
     return frozenset([job.path])
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from petjoint.cohort.job import Job, digest
 from petjoint.cohort.record import read_record
+from petjoint.io.checksums import file_checksum
 from petjoint.io.results.earlier import review_in
 from petjoint.io.results.edits import read_edits, reviews_in, saved_review
-from petjoint.io.results.listing import file_checksum
 from petjoint.model.edits import Edit
 from petjoint.model.errors import PetjointError
 from petjoint.model.wording import applicable, counted

@@ -56,6 +56,8 @@ class Image:
         What a user should know about how the image was read or made.
     source
         Set if the image came from DICOM, so that results can be tied to its study.
+    provenance
+        The options and checksums with which it was read or made.
     """
 
     data: np.ndarray
@@ -65,6 +67,7 @@ class Image:
     acquisition: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     source: DicomSource | None = field(default=None, repr=False)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", np.asarray(self.data))

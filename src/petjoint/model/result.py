@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from petjoint.model.edits import ReplayedEdit
 from petjoint.model.given import Given
@@ -121,6 +122,8 @@ class Result:
         A CT or MR image for the report, on its own grid.
     noise
         None if the scan has none that can be measured.
+    provenance
+        The options, the version, and checksums of the inputs.
     of_sum, curves
         For a dynamic scan, whose `denoised` and `corrected` are 4D: the result for the sum of its frames,
         which is `scan`, and each lesion's uptake in each frame.
@@ -147,6 +150,7 @@ class Result:
     warnings: tuple[str, ...]
     of_sum: Result | None = None
     curves: tuple[CurvePoint, ...] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def totals(self) -> Totals:

@@ -1,11 +1,13 @@
 """From any format to one that other tools read."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from petjoint.model.image import Image, ImageSource
 from petjoint.model.reading import ReadOptions
 from petjoint.workflow.keywords import ReadKeywords, spells_out
+from petjoint.workflow.provenance import provenance
 from petjoint.workflow.read import read
 from petjoint.workflow.write import check_output, write
 
@@ -21,7 +23,9 @@ def convert(path: ImageSource, output: str | Path, **options: Unpack[ReadKeyword
     >>> petjoint.convert("pet.nii.gz", "pet.nrrd").unit
     'SUVbw'
     """
+    arguments = dict(locals())
     check_output(Path(output), sidecar=True, inputs=[Path(path)] if isinstance(path, str | Path) else [])
     scan = read(path, **options)
+    scan = replace(scan, provenance=provenance(convert, arguments, scan))
     write(scan, output, sidecar=True)
     return scan

@@ -17,6 +17,7 @@ from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise, re
 from petjoint.restoration.scene import Scene
 from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.provenance import provenance
 from petjoint.workflow.read import given_scan, read_anatomy
 
 
@@ -44,12 +45,18 @@ def denoise(
     --------
     >>> petjoint.write(petjoint.denoise("pet.nii.gz"), "denoised.nii.gz")
     """
+    arguments = dict(locals())
     with thread_pool(threads):
         scan = given_scan(scan, options)
         working = working_copy(scan)
         guide = None if anatomy is None else anatomy_guide(working_copy(read_anatomy(anatomy, scan)), working)
         denoised, notes = (_denoise_frames if working.is_dynamic else _denoise_volume)(working, guide)
-    return replace(scan, data=scan.from_canonical(denoised), notes=working.notes + notes)
+    return replace(
+        scan,
+        data=scan.from_canonical(denoised),
+        notes=working.notes + notes,
+        provenance=provenance(denoise, arguments, scan),
+    )
 
 
 def _denoise_volume(scan: Image, guide: np.ndarray | None) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -1,8 +1,9 @@
 """Volume and uptake in a user's own regions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from petjoint.model.totals import Totals
 from petjoint.model.wording import counted
 from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.provenance import provenance, write_provenance
 from petjoint.workflow.read import given_scan
 from petjoint.workflow.region_choice import Choice, Merges, merged
 from petjoint.workflow.regions import RegionSource, chosen_regions, without_missing_voxels
@@ -32,6 +34,7 @@ class Measurements:
     table: tuple[RegionRow, ...]
     totals: Totals | None
     notes: tuple[str, ...]
+    provenance: Mapping[str, Any]
 
     def __repr__(self) -> str:
         return summary_text(f"Measurements: {self._headline}", self.notes)
@@ -48,6 +51,7 @@ class Measurements:
         check_table_name(Path(path))
         with output_file(Path(path)) as staging:
             write_table(staging, list(self.table[0]) if self.table else COLUMNS, self.table)
+            write_provenance(Path(path), self.provenance)
 
 
 def check_table_name(path: Path) -> None:
@@ -88,6 +92,7 @@ def measure(
     [('large', 6), ('small', 5)]
     >>> measured.save("measures.csv")
     """
+    arguments = dict(locals())
     scan = with_peak_sphere(given_scan(scan, options))
     placed, notes = chosen_regions(regions, scan)
     placed = merged(placed, merge)
@@ -100,5 +105,8 @@ def measure(
         table = region_rows(scan, placed)
     add_suvr(table, divisors, "mean")
     return Measurements(
-        table, None if scan.is_dynamic else region_totals(scan, placed, table), scan.notes + notes
+        table,
+        None if scan.is_dynamic else region_totals(scan, placed, table),
+        scan.notes + notes,
+        provenance(measure, arguments, scan),
     )

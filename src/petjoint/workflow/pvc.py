@@ -23,6 +23,7 @@ from petjoint.model.reading import ReadOptions
 from petjoint.model.tables import Row, summary_html
 from petjoint.workflow.keywords import PvcKeywords, chosen, spells_out
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.provenance import provenance, write_provenance
 from petjoint.workflow.read import FwhmSource, given_psf, given_scan
 from petjoint.workflow.region_choice import Choice, Merges, merged
 from petjoint.workflow.regions import RegionSource, chosen_regions, regions_on, without_missing_voxels
@@ -53,6 +54,7 @@ class CorrectedImage(Image):
             write_table(staging, list(self.table[0]), self.table)
             if table_path != path:
                 write(self, path)
+            write_provenance(table_path, self.provenance)
         return list(dict.fromkeys([path, table_path]))
 
 
@@ -109,6 +111,7 @@ def pvc(
     >>> [(row.name, round(row.mean), round(row.mean_corrected)) for row in corrected.table[:2]]
     [('large', 5, 6), ('small', 3, 5)]
     """
+    arguments = dict(locals())
     settings, psf = chosen(PvcSettings, {**options, "method": method}), given_psf(fwhm_mm)
     if regions is None and settings.regional:
         raise PetjointError(f"The method {method} needs regions. Give them with --regions, or use rl or vc.")
@@ -153,7 +156,11 @@ def pvc(
     add_suvr(table, divisors, "mean_corrected")
     notes += corrector.notes if corrector else ()
     return replace(
-        CorrectedImage(**vars(scan)), data=scan.from_canonical(data), notes=tuple(notes), table=tuple(table)
+        CorrectedImage(**vars(scan)),
+        data=scan.from_canonical(data),
+        notes=tuple(notes),
+        table=tuple(table),
+        provenance=provenance(pvc, arguments, scan),
     )
 
 

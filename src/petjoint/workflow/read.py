@@ -8,10 +8,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from petjoint.io.checksums import files_checksum
 from petjoint.io.dicom.files import is_dicom
 from petjoint.io.fwhm import read_fwhm
 from petjoint.io.images.formats import read_described_file, read_image_file
 from petjoint.io.images.in_memory import as_described_image, as_image
+from petjoint.io.images.scan_files import data_files_of
 from petjoint.io.suv.checks import Content
 from petjoint.io.suv.conversion import UNITS, convert_unit
 from petjoint.io.suv.facts import Inputs, NoSuv
@@ -30,6 +32,8 @@ FwhmSource = Fwhm | str | Path
 
 # Rounding in a header tilts axes by far less than this.
 _MOST_SHEAR_DEG = 0.5
+# A series' description or UID, and a date, can identify a patient.
+_WITHHELD = ("series", "injection_time")
 
 
 @spells_out(ReadOptions)
@@ -72,13 +76,18 @@ def read_pet(source: ImageSource, options: ReadOptions, among: Sequence[Path] = 
         image, stated = as_described_image(source)
         # The user's own voxels must not be scaled in place.
         scan = _in_units(replace(image, data=image.data.astype(np.float32)), stated, options)
-        path = Path("the scan")
+        path, earlier = Path("the scan"), dict(image.provenance)
     elif (path := _existing(source)).is_dir() or is_dicom(path):
         from petjoint.io.dicom.series import read_pet_series
 
         scan = read_pet_series(path, options, among)
+        earlier = {"checksums": {"scan_file": files_checksum(scan.source.files)}} if scan.source else {}
     else:
         scan = _in_units(*read_described_file(path), options)
+        earlier = {"checksums": {"scan_file": files_checksum(data_files_of(path))}}
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    given |= {name: "given" for name in _WITHHELD if name in given}
+    scan = replace(scan, provenance=earlier | {"options": earlier.get("options", {}) | given})
     axes = scan.affine[:3, :3] / scan.spacing_mm
     shear_deg = np.degrees(np.arcsin(min(np.abs(axes.T @ axes - np.eye(3)).max(), 1)))
     if shear_deg > _MOST_SHEAR_DEG:

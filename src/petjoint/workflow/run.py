@@ -16,6 +16,7 @@ from petjoint.model.settings import Settings
 from petjoint.workflow.dynamic import Frames, correct_frames, sum_frames
 from petjoint.workflow.keywords import RunKeywords, chosen, spells_out
 from petjoint.workflow.prepare import refuse_mask, working_copy
+from petjoint.workflow.provenance import provenance
 from petjoint.workflow.read import FwhmSource, given_psf, given_scan, read_anatomy
 from petjoint.workflow.review_inputs import RegionFile, check_anatomy, gather_given
 from petjoint.workflow.solving import Case
@@ -66,6 +67,7 @@ def run(
     [6, 5]
     >>> warnings = result.save("result")
     """
+    arguments = dict(locals())
     settings = chosen(Settings, options)
     psf = None if fwhm_mm is None else given_psf(fwhm_mm)
     with thread_pool(threads):
@@ -82,6 +84,9 @@ def run(
             anatomy = read_anatomy(anatomy, scan)
             check_anatomy(anatomy, working)
         given = gather_given(working, psf, edits, within=within, exclude=exclude)
-        case = Case(static, working, settings, steps or Steps(), given)
-        result = replace(case.fit(case.draft(), given.edits).result(given.edits), anatomy=anatomy)
+        how = provenance(run, arguments, replace(working, provenance=scan.provenance))
+        case = Case(replace(static, provenance={}), working, settings, steps or Steps(), given)
+        result = replace(
+            case.fit(case.draft(), given.edits).result(given.edits), anatomy=anatomy, provenance=how
+        )
         return correct_frames(scan, result) if scan.is_dynamic else result

@@ -18,7 +18,7 @@ from petjoint.workflow.run import run
 from petjoint.workflow.save import write_files
 
 # Every other field of `RunOptions` goes to the keyword of `run` that has its name.
-_HANDLED_HERE = ("fwhm", "edits", "dicom", "overwrite", "threads", "reading", "settings")
+_HANDLED_HERE = ("fwhm", "dicom", "overwrite", "threads", "reading", "settings")
 
 
 def run_file(
@@ -39,15 +39,17 @@ def run_file(
     check_inputs_stay(folder, [] if path.name == "scan.nii.gz" else [path])
     # The report's own edits file is often saved beside it.
     check_folder(folder, "run", overwrite=options.overwrite, shared=is_own, beside=options.edits)
-    psf = psf if options.fwhm is None else read_fwhm(options.fwhm)
-    edits = None if options.edits is None else read_edits(options.edits)
+    if options.fwhm is not None:
+        read_fwhm(options.fwhm)
+    if options.edits is not None:
+        read_edits(options.edits)
     with thread_pool(options.threads):
         scan = read_pet(path, options.reading, among)
         if not scan.is_dynamic:
             # With its voxels in the working layout, the run needs no second copy of them.
             scan = replace(scan, data=scan.from_canonical(scan.canonical().data))
         refuse_mask(scan.data, path)
-        rerun = Rerun(scan, has_edits=edits is not None)
+        rerun = Rerun(scan, has_edits=options.edits is not None)
         if not (options.overwrite or is_own):
             rerun.check(folder)
         if options.dicom:
@@ -55,7 +57,7 @@ def run_file(
 
             check_dicom_source(scan)
         passed = {name: value for name, value in vars(options).items() if name not in _HANDLED_HERE}
-        result = run(scan, psf, edits=edits, **passed, **asdict(options.settings))
+        result = run(scan, options.fwhm or psf, **passed, **asdict(options.settings))
         del scan
         with output_folder(
             folder,

@@ -22,6 +22,7 @@ from petjoint.restoration.scene import Scene
 from petjoint.workflow.dynamic import sum_frames
 from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.provenance import provenance
 from petjoint.workflow.read import FwhmSource, given_psf, given_scan
 from petjoint.workflow.regions import RegionSource, chosen_regions
 from petjoint.workflow.run import run
@@ -59,6 +60,7 @@ def segment(
     >>> int(labels.data.max())
     2
     """
+    arguments = dict(locals())
     psf = None if fwhm_mm is None else given_psf(fwhm_mm)
     if method not in get_args(SegmentMethod):
         raise PetjointError(
@@ -89,7 +91,9 @@ def segment(
             placed, notes = chosen_regions(regions, static)
             labels, missing = _thresholded(static, placed, method, None)
             notes = static.notes + notes + missing
-    return Image(labels, scan.affine, Unit.LABEL, notes=notes)
+    return Image(
+        labels, scan.affine, Unit.LABEL, notes=notes, provenance=provenance(segment, arguments, scan)
+    )
 
 
 def _classes(working: Image, method: str) -> np.ndarray:

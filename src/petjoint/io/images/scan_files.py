@@ -11,7 +11,8 @@ from petjoint.io.guards import parsing
 from petjoint.io.images.formats import ITK_ENDINGS
 from petjoint.io.suv.sidecar import sidecar_path
 
-_COMPANIONS = (".json", ".tsv", ".mat", ".hdr", ".img", ".hdr.gz", ".img.gz", ".hv", ".h33", ".i.hdr")
+SIDECARS = (".json", ".tsv", ".mat")
+_COMPANIONS = (*SIDECARS, ".hdr", ".img", ".hdr.gz", ".img.gz", ".hv", ".h33", ".i.hdr")
 # How MetaImage, NRRD and Interfile headers name the file of their voxels.
 _DATA_FILE = re.compile(r"data ?file\s*[:=]+\s*(.*\S)", re.IGNORECASE)
 _TEXT_HEADERS = (".mhd", ".nhdr", ".hv", ".h33", ".hdr")
@@ -34,6 +35,13 @@ def files_of(path: Path) -> list[Path]:
             for name in _DATA_FILE.findall(text.read(_HEADER_BYTES)):
                 files |= {header.parent / name, header.parent / PureWindowsPath(name).name}
     return sorted(filter(Path.is_file, files))
+
+
+def data_files_of(path: Path) -> list[Path]:
+    """Those that hold its values: a folder's files, the one file, or a header with its voxels."""
+    if path.is_file() and (path.name.lower().endswith((".nii", ".nii.gz", *SIDECARS)) or is_dicom(path)):
+        return [path]
+    return [file for file in files_of(path) if file.suffix.lower() not in SIDECARS]
 
 
 def count_voxels(path: Path) -> int:

@@ -1,22 +1,17 @@
 """The list of what petjoint wrote into a folder, which is all that it replaces unasked."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from petjoint.io.checksums import file_checksum
 from petjoint.io.results import unlisted
 from petjoint.io.results.records import write_record
 
 # Version 1 is a bare list of names.
 FORMAT_VERSION = 2
 LISTING = ".petjoint-files"
-
-
-def file_checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def files_in(folder: Path) -> Iterator[str]:

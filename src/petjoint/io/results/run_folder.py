@@ -29,6 +29,7 @@ def write_result(result: Result, folder: Path) -> None:
 def run_record(result: Result) -> dict[str, Any]:
     return {
         "settings": asdict(result.settings),
+        "provenance": dict(result.provenance),
         "unit": result.scan.unit,
         "acquisition": dict(result.scan.acquisition),
         "fwhm_mm": result.psf.fwhm_mm,

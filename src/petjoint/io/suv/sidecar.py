@@ -81,6 +81,8 @@ def describe(image: Image) -> Record:
         record |= {"InjectionStart": 0, "ImageDecayCorrectionTime": facts["decay_time_s"]}
     record["ImageDecayCorrected"] = facts.get("decay_corrected", "decay_time_s" in facts or None)
     own = {"format_version": FORMAT_VERSION, "maximum": _maximum(image), "acquisition": facts}
+    if "command" in image.provenance:
+        own["provenance"] = dict(image.provenance)
     return {name: value for name, value in record.items() if value is not None} | {OWN_KEY: own}
 
 
