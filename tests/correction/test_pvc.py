@@ -243,6 +243,17 @@ def test_slight_overlap_is_shared_out():
     assert sum(row["volume_ml"] for row in corrected.table) == pytest.approx(LABELS.size * 0.012)
 
 
+def test_probabilities_are_shared_out_a_little_over_one_and_refused_far_over_it():
+    maps = 0.9 * MASKS + 0.05
+    np.testing.assert_allclose(
+        means(correct("gtm", regions=maps)), means(correct("gtm", regions=maps / 1.15)), 1e-3
+    )
+    masks = MASKS.copy()
+    masks[..., 0].flat[np.flatnonzero(MASKS[..., 1])[::4]] = 1
+    with pytest.raises(PetjointError, match="overlap"):
+        correct("gtm", regions=masks)
+
+
 @pytest.mark.parametrize("method", ["gtm", "labbe", "iy"])
 @pytest.mark.parametrize("share", [0.5, 1.0])
 def test_copies_of_a_region_are_refused_by_name(method, share):

@@ -16,6 +16,7 @@ _SHARPEST_SPIKE = 200
 
 def working_copy(scan: Image) -> Image:
     """The scan in the working layout, as finite float32. What had to be changed is added to its notes."""
+    refuse_blank(scan.data)
     scan = scan.canonical(copy=False)
     data, notes = scan.data, scan.notes
     if data.dtype != np.float32 or not data.flags.c_contiguous:
@@ -26,14 +27,21 @@ def working_copy(scan: Image) -> Image:
         data = np.where(missing, np.float32(0), data)
         notes += (f"{np.count_nonzero(missing)} voxels were NaN or infinite, and were taken as 0.",)
         lowest, highest = _extremes(data)
-    if lowest == highest:
-        raise PetjointError(f"Every voxel of the image is {lowest:g}. Check that it is the PET scan.")
+        refuse_blank(data)
     if not scan.is_dynamic:
         _refuse_faulty_voxel(data, scan.affine, max(lowest, highest, key=abs))
     return replace(scan, data=data, notes=notes)
 
 
+def refuse_blank(voxels: np.ndarray) -> None:
+    """Before any copy is made, since a small file can hold gigabytes of zeros."""
+    middle = voxels[:, :, voxels.shape[2] // 2]
+    if middle.min() == middle.max() == voxels.min() == voxels.max():
+        raise PetjointError(f"Every voxel of the image is {middle.min():g}. Check that it is the PET scan.")
+
+
 def refuse_mask(voxels: np.ndarray, path: str | Path) -> None:
+    refuse_blank(voxels)
     # One slice tells nearly every scan from a mask.
     if len(np.unique(voxels[:, :, voxels.shape[2] // 2])) > 2:
         return

@@ -21,8 +21,10 @@ MOST_REGIONS = 5000
 # A voxel's fractions may miss a sum of 1 by this much through rounding.
 _ROUNDING = 0.05
 _FLOAT_ROUNDING = 1e-5
-# Contours drawn side by side overlap a little. A region that loses more than this lies inside another.
-_MOST_LOST = 0.2
+# Probabilities from separate models add up to a little over 1. Past this, two regions claim the same tissue.
+_FAR_OVER_ONE = 1.25
+# Contours drawn side by side do so in a few voxels. A mean is wrong by about the share that is lost.
+_MOST_LOST = 0.02
 _NAMED_AT_MOST = 8
 
 
@@ -149,7 +151,7 @@ class Partition:
         self.pieces.append([background])
 
     def _check_overlap(self, covered: np.ndarray) -> None:
-        excess = 1 - 1 / np.maximum(covered, 1)
+        excess = (1 - 1 / np.maximum(covered, 1)) * (covered > _FAR_OVER_ONE)
         lost = np.array(
             [
                 sum(np.vdot(piece.values, excess[piece.box]) for piece in own)
@@ -159,7 +161,7 @@ class Partition:
         )
         worst = self.fractions(int(lost.argmax()))
         if lost.max() > _MOST_LOST:
-            contested = Patch(worst.box, (worst.values > 0) & (covered[worst.box] > 1 + _ROUNDING))
+            contested = Patch(worst.box, (worst.values > 0) & (covered[worst.box] > _FAR_OVER_ONE))
             rivals = [
                 region
                 for region in self.regions
