@@ -59,7 +59,7 @@ def test_regions_are_measured_as_the_command_alone_does(command, tmp_path, name)
     for seed, patient in enumerate(["P1", "P2"]):
         write_scan(tmp_path / patient / "pet.nii", seed)
         petjoint.write(labels, f"{patient}/{patient}.nii")
-    more = ["--fwhm", 7, "--method", "rbv"] * (name == "pvc")
+    more = ["--reference", 2] + ["--fwhm", 7, "--method", "rbv"] * (name == "pvc")
     assert command(name, "P2/pet.nii", "--regions", "P2/P2.nii", "-o", "alone.csv", *more)[0] == 0
     batch = "batch", "P1/pet.nii", "P2/pet.nii", "-o", "out", "--command", name, *more
 

@@ -13,6 +13,7 @@ import small_scans
 
 import petjoint
 from petjoint.io.checksums import image_checksum
+from petjoint.report.methods_text import methods_text
 
 SCAN = petjoint.Image(small_scans.blurred(), small_scans.GRID, "SUVbw")
 REGIONS = "--regions", "Rabbit/mask.nii:1"
@@ -78,6 +79,34 @@ def test_a_command_records_how(command, tmp_path, monkeypatch, name, options, wh
     }
     assert record["checksums"] == sums | {"scan": image_checksum(SCAN)}
     assert "Rabbit" not in json.dumps(record)
+
+
+def test_a_comparison_has_the_checksums_of_its_runs(tmp_path):
+    runs = [petjoint.run(replace(SCAN, data=small_scans.blurred(seed=seed)), 7) for seed in range(2)]
+    runs[0].save(tmp_path / "Rabbit")
+    petjoint.compare(tmp_path / "Rabbit", runs[1], aorta_mm=(0, 20, -10)).save(tmp_path / "out")
+    record = stored(f"{tmp_path}/out/comparison.json")
+    assert record["checksums"]["scans"] == [run.provenance["checksums"]["scan"] for run in runs]
+    assert record["options"]["aorta_mm"] == [0, 20, -10] and "Rabbit" not in json.dumps(record)
+
+
+def test_a_simulation_can_be_made_again_from_its_record(tmp_path):
+    petjoint.simulate("nema", voxel_mm=8, seed=3).save(tmp_path / "out")
+    again = petjoint.simulate(**stored(f"{tmp_path}/out/simulation.json")["options"])
+    assert np.array_equal(again.scan.data, petjoint.read(tmp_path / "out/pet.nii.gz").data)
+
+
+def test_the_methods_paragraph_says_only_what_was_done():
+    plain = methods_text(petjoint.run(SCAN, 7))
+    assert all(
+        words in plain for words in ("SUV by body weight", "of 7.0 mm FWHM.", "not reviewed", "a 1 mL")
+    )
+    assert "given regions" not in plain and "Settings" not in plain
+    within = petjoint.Image(small_scans.BODY > 0.5, small_scans.GRID)
+    other = methods_text(petjoint.run(SCAN, (7, 7, 6), within=within, edits=petjoint.Edits(), max_step=0.3))
+    assert all(
+        words in other for words in ("7.0 × 7.0 × 6.0 mm", "within given", "were reviewed", "max_step = 0.3")
+    )
 
 
 def test_a_series_and_a_date_are_not_recorded(tmp_path):

@@ -45,6 +45,8 @@ _OF_ONE_PATIENT = (
 class BatchKeywords(RunKeywords, PvcKeywords, total=False):
     command: Command
     regions: str | Path | None
+    reference: str | int | None
+    merge: str | Sequence[str]
     method: str
     fwhm: str | None
     edits: str | Path | None

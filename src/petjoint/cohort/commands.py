@@ -1,5 +1,6 @@
 """What each command writes into a scan's folder, and its part of the tables and of the index."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,11 @@ from petjoint.workflow.read import read_pet
 from petjoint.workflow.run_file import run_file
 
 _SHARED = ("command", "overwrite", "threads", *option_types(ReadOptions))
+_OF_REGIONS = ("regions", "reference", "merge")
 _TAKEN = {
     "run": (*_SHARED, *option_types(RunOptions)),
-    "measure": (*_SHARED, "regions"),
-    "pvc": (*_SHARED, "regions", "fwhm", *option_types(BatchPvcSettings)),
+    "measure": (*_SHARED, *_OF_REGIONS),
+    "pvc": (*_SHARED, *_OF_REGIONS, "fwhm", *option_types(BatchPvcSettings)),
 }
 
 
@@ -53,10 +55,14 @@ def run_scan(job: Job, folder: Path, threads: int, *, is_own: bool) -> Result:
 
 
 def content_of(result: Result) -> dict[str, Any]:
-    lesions = [{**asdict(row), "flags": "; ".join(row.flags)} for row in result.table]
+    lesions = [_flat(asdict(row)) for row in result.table]
     # A dynamic scan is shown as the sum of its frames.
     picture = thumbnail(result.of_sum or result)
     return {"summary": summarise(run_record(result), lesions), "lesions": lesions, "thumbnail": picture}
+
+
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: "; ".join(value) if isinstance(value, tuple) else value for name, value in row.items()}
 
 
 def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> dict[str, Any]:
@@ -64,11 +70,12 @@ def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> di
     options: BatchOptions = job.options
     check_folder(folder, "run", overwrite=options.overwrite, shared=is_own)
     record: dict[str, Any]
+    choice: dict[str, Any] = {"reference": options.reference, "merge": options.merge}
     with thread_pool(threads), output_folder(folder, overwrite=options.overwrite, shared=is_own) as staging:
         scan = read_pet(job.path, options.reading, job.files)
         Rerun(scan, has_edits=False).save(staging)
         if options.command == "measure":
-            measured = measure(scan, options.regions or "")
+            measured = measure(scan, options.regions or "", **choice)
             measured.save(staging / "regions.csv")
             table, record = (
                 measured.table,
@@ -76,7 +83,9 @@ def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> di
             )
         else:
             psf = job.psf or read_fwhm(options.fwhm or "")
-            corrected = pvc(scan, options.regions, fwhm_mm=options.fwhm or psf, **asdict(options.pvc))
+            corrected = pvc(
+                scan, options.regions, fwhm_mm=options.fwhm or psf, **choice, **asdict(options.pvc)
+            )
             corrected.save(staging / "corrected.nii.gz")
             table = corrected.table  # type: ignore[assignment]
             record = {
@@ -85,7 +94,7 @@ def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> di
                 "warnings": corrected.notes,
                 "provenance": corrected.provenance,
             }
-    rows = [dict(row) for row in table]
+    rows = [_flat(row) for row in table]
     return {
         "summary": summarise(record | {"unit": scan.unit, "acquisition": scan.acquisition}, rows),
         "lesions": rows,

@@ -26,10 +26,14 @@ class BatchOptions(RunOptions):
     regions
         For measure and pvc: FILE, or FILE:NAME,NAME. In any option's path, {folder} stands for the folder
         that holds the scan, and {id} for its id.
+    reference, merge
+        For measure and pvc, as those commands take them.
     """
 
     command: Command = "run"
     regions: str | None = None
+    reference: str | None = None
+    merge: tuple[str, ...] = ()
     pvc: BatchPvcSettings = field(default_factory=BatchPvcSettings)
 
     def __post_init__(self) -> None:

@@ -1,11 +1,12 @@
 """Runs of one subject over time."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import index
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from petjoint.response.course import course_of
 from petjoint.response.reference import ReferenceChoice
 from petjoint.response.series import Series
 from petjoint.response.summary import summary_lines
+from petjoint.workflow.provenance import provenance
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ class Comparison(Course):
     """A `Course` with its tables, which can save itself."""
 
     matches_file: Path | None = None
+    provenance: Mapping[str, Any]
 
     @property
     def table(self) -> tuple[Row, ...]:
@@ -88,7 +91,7 @@ class Comparison(Course):
             ) as staging,
             thread_pool(),
         ):
-            write_comparison(self, staging)
+            write_comparison(self, staging, self.provenance)
             (staging / "compare.html").write_text(compare_page(self), encoding="utf-8")
 
 
@@ -135,6 +138,7 @@ def compare(
     [('matched', 0), ('matched', 0)]
     >>> comparison.save("response")
     """
+    arguments = dict(locals())
     sources = baseline, followup, *later
     if len(sources) > MOST_RUNS:
         raise PetjointError(f"Cannot compare {len(sources)} runs. Give at most {MOST_RUNS}, of one subject.")
@@ -142,11 +146,17 @@ def compare(
     given = _matches(matches, len(sources))
     with thread_pool(threads):
         log.info("Reading the runs")
-        runs = in_common_unit(_with_ids(parallel_map(_load, sources), sources))
+        loaded = parallel_map(_load, sources)
+        how = provenance(compare, arguments, None, runs=loaded)
+        runs = in_common_unit(_with_ids(loaded, sources))
         log.info("Aligning")
         series = Series(runs, [align(runs[0].scan, run.scan) for run in runs[1:]])
         course = course_of(series, given, reference)
-    return Comparison(**vars(course), matches_file=Path(matches) if isinstance(matches, str | Path) else None)
+    return Comparison(
+        **vars(course),
+        provenance=how,
+        matches_file=Path(matches) if isinstance(matches, str | Path) else None,
+    )
 
 
 def _load(source: Run) -> TimePoint:

@@ -16,6 +16,7 @@ from petjoint.model.image import Image
 from petjoint.model.phantom import PhantomAnalysis
 from petjoint.report.phantom import phantom_page
 from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.provenance import provenance
 from petjoint.workflow.run import run
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ def phantom(
     threads
         By default, one for each CPU. Results are the same for any count.
     """
+    arguments = dict(locals())
     if ratio is not None and not 1 < ratio <= 1000:
         raise PetjointError(f"The fill ratio is {ratio:g}. Give spheres over background, above 1: 4 for 4:1.")
     if activity is not None and not 0 < activity < math.inf:
@@ -61,6 +63,6 @@ def phantom(
     with thread_pool(threads):
         log.info("Fitting the spheres")
         resolution = measure_resolution(working)
-        solution = run(scan, resolution.psf)
+        solution = replace(run(scan, resolution.psf), provenance=provenance(phantom, arguments, scan))
         log.info("Measuring recovery")
         return PhantomResult(**vars(analyse(working, resolution, solution, ratio, activity)))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from petjoint.io.images.in_memory import as_image
 from petjoint.io.images.scan_files import data_files_of
 from petjoint.io.results.folders import output_file
 from petjoint.io.results.records import write_record
+from petjoint.model.comparison import TimePoint
 from petjoint.model.edits import Edits
 from petjoint.model.image import AnyImage, Image
 from petjoint.model.psf import Psf
@@ -23,15 +24,18 @@ from petjoint.model.region import Region
 from petjoint.workflow.regions import split_choice
 
 FORMAT_VERSION = 1
-# These change no result, or are the scan's own path.
-_LEFT_OUT = ("threads", "output", "path", "scan")
+# These change no result, or are the scans themselves.
+_LEFT_OUT = ("threads", "output", "path", "scan", "baseline", "followup", "later")
 # Text under any other name is a word, even if a file happens to have that name.
 _FILES = ("edits", "within", "exclude", "outlines", "organs", "regions", "anatomy", "matches")
 _READING = tuple(field.name for field in fields(ReadOptions))
 
 
 def provenance(
-    function: Callable[..., object], arguments: Mapping[str, Any], scan: Image | None
+    function: Callable[..., object],
+    arguments: Mapping[str, Any],
+    scan: Image | None,
+    runs: Sequence[TimePoint] = (),
 ) -> dict[str, Any]:
     """`arguments` are the public function's `locals()`, copied before it has changed any."""
     given = {**arguments.get("options", {}), **arguments}
@@ -40,12 +44,16 @@ def provenance(
         for name, parameter in inspect.signature(function).parameters.items()
         if name not in (*_LEFT_OUT, *_READING)
     }
-    read, checksums = dict(scan.provenance) if scan else {}, {}
+    read = dict(scan.provenance) if scan else {}
+    checksums: dict[str, Any] = {}
     record: dict[str, Any] = {"command": function.__name__, "version": version("petjoint")}
     if "command" in read:
         record, read = record | {"scan_made_by": read}, {}
     if scan:
         checksums = {"scan": image_checksum(scan), **read.get("checksums", {})}
+    if runs:
+        checksums["scans"] = [image_checksum(run.scan) for run in runs]
+        checksums["lesions"] = [image_checksum(replace(run.scan, data=run.labels)) for run in runs]
     options = _plain(read.get("options", {}))
     for name, value in values.items():
         if (
@@ -62,6 +70,16 @@ def provenance(
         else:
             options[name] = _plain(value)
     return record | {"options": options, "checksums": checksums}
+
+
+def with_edits(record: Mapping[str, Any], edits: Path) -> dict[str, Any]:
+    """The record of a run, for its replay with this file of edits. A result of 0.1.0 has none."""
+    return {
+        **record,
+        "version": version("petjoint"),
+        "options": {**record.get("options", {}), "edits": [_choice(edits)]},
+        "checksums": {**record.get("checksums", {}), "edits": _checksum(edits)},
+    }
 
 
 def write_provenance(table: Path, record: Mapping[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """Simulated scans with known truth."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from petjoint.model.psf import Fwhm
 from petjoint.phantoms.kinds import KINDS
 from petjoint.phantoms.simulation import Simulation, acquire, check_seed
 from petjoint.phantoms.subject import Grid
+from petjoint.workflow.provenance import provenance
 
 FORMAT_VERSION = 1
 _FILES = {
@@ -37,6 +38,7 @@ class SimulatedScan(Simulation):
                 lambda name: write_nifti(getattr(self, _FILES[name]), staging / f"{name}.nii.gz"), _FILES
             )
             truth = {
+                "provenance": dict(self.scan.provenance),
                 "unit": self.scan.unit,
                 "fwhm_mm": self.psf.fwhm_mm,
                 "background": self.background,
@@ -90,6 +92,7 @@ def simulate(
     threads
         By default, one for each CPU. Results are the same for any count.
     """
+    arguments = dict(locals())
     if kind not in KINDS:
         raise PetjointError(f"Cannot simulate {kind!r}. Choose from {', '.join(KINDS)}.")
     usual = KINDS[kind]
@@ -115,4 +118,5 @@ def simulate(
             shift_mm=shift_mm,
             overshoot=overshoot,
         )
-    return SimulatedScan(**vars(simulation))
+    scan = replace(simulation.scan, provenance=provenance(simulate, arguments, None))
+    return SimulatedScan(**vars(replace(simulation, scan=scan)))

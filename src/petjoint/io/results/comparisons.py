@@ -1,7 +1,7 @@
 """The files of a comparison, and the matches that users correct."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ def read_matches(path: Path, run_count: int) -> list[Match]:
     return [tuple(map(row.whole, columns)) for row in read_rows(path, columns)]
 
 
-def write_comparison(course: Course, folder: Path) -> None:
+def write_comparison(course: Course, folder: Path, provenance: Mapping[str, Any]) -> None:
     columns = _match_columns(len(course.runs))
     write_table(folder / "changes.csv", tables.change_columns(course), tables.change_rows(course))
     write_table(
@@ -37,7 +37,8 @@ def write_comparison(course: Course, folder: Path) -> None:
     write_record(
         folder / "comparison.json",
         FORMAT_VERSION,
-        record | {"given_matches": course.given_matches, "warnings": course.warnings},
+        record
+        | {"given_matches": course.given_matches, "warnings": course.warnings, "provenance": provenance},
     )
 
 

@@ -18,6 +18,7 @@ def write_phantom(analysis: PhantomAnalysis, folder: Path) -> None:
         "fwhm_sd_mm": analysis.fwhm_sd_mm,
         "fwhm_relative_sd": analysis.psf.relative_sd,
         "fwhm_origin": analysis.psf.origin,
+        "provenance": dict(analysis.run.provenance),
         "voxel_mm": scan.canonical().spacing_mm.round(4).tolist(),
         "unit": scan.unit,
         "acquisition": dict(scan.acquisition),
