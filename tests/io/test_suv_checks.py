@@ -92,16 +92,13 @@ def test_vendors_scan_time_after_the_acquisition(tmp_path):
     assert_needs(save(series, tmp_path), "0071,1022", uptake_time_min=60)
 
 
-@pytest.mark.parametrize(("stated_s", "settles"), [(109.77, True), (4062.6, False)])
-def test_half_life_against_the_nuclide(tmp_path, stated_s, settles):
-    series = slices(BQML, GRID, RadionuclideHalfLife=stated_s)
+@pytest.mark.parametrize("stated", [109.77, None])
+def test_the_nuclide_mends_a_half_life_that_is_absent_or_in_minutes(tmp_path, stated):
+    series = slices(BQML, GRID, RadionuclideHalfLife=stated)
     for dataset in series:
         tracer = dataset.RadiopharmaceuticalInformationSequence[0]
         change(tracer, RadionuclideCodeSequence=[item(CodeMeaning="^18^Fluorine")])
-    if settles:
-        assert_is_body(save(series, tmp_path))
-    else:
-        assert_needs(save(series, tmp_path), "disagree about the half-life", half_life_s=HALF_LIFE_S)
+    assert_is_body(save(series, tmp_path))
 
 
 @pytest.mark.parametrize("dose", [10, 370e3, 370e6 * 37])

@@ -11,7 +11,7 @@ from petjoint.io.dicom.search import MAKER
 from petjoint.io.dicom.stack import mapped_unit, value_map
 from petjoint.io.suv.checks import SMALL_ANIMAL_KG, Content
 from petjoint.io.suv.conversion import convert_unit
-from petjoint.io.suv.facts import TO_INJECTION, Claim, Inputs, NoSuv, claims_of, dose_in_mbq, half_life_of
+from petjoint.io.suv.facts import TO_INJECTION, Claim, Inputs, NoSuv, dose_in_mbq, half_life_from
 from petjoint.model.errors import PetjointError
 from petjoint.model.reading import LIMITS, ReadOptions
 from petjoint.model.units import Unit
@@ -168,13 +168,11 @@ def _inputs(
     units, suv_type = _stored_as(first)
     weight, height = first.number("PatientWeight"), first.number("PatientSize")
     dose, (least_s, most_s) = tracer.number("RadionuclideTotalDose"), LIMITS["half_life_s"]
-    half_lives_s = {
-        tag_name("RadionuclideHalfLife"): tracer.number("RadionuclideHalfLife"),
-        tag_name("RadionuclideCodeSequence"): half_life_of(_meaning(tracer, "RadionuclideCodeSequence")),
-    }
-    half_lives_s = {tag: value for tag, value in half_lives_s.items() if least_s <= (value or 0) <= most_s}
-    half_life_s = options.half_life_s or next(iter(half_lives_s.values()), None)
-    claims = {"half_life_s": claims_of("half_life_s", half_lives_s)}
+    half_life_s = half_life_from(
+        tracer.number("RadionuclideHalfLife"), _meaning(tracer, "RadionuclideCodeSequence")
+    )
+    half_life_s = options.half_life_s or (half_life_s if least_s <= (half_life_s or 0) <= most_s else None)
+    claims = {}
     method = first.text("ReconstructionMethod") or first.text("ReconstructionAlgorithm")
     # Grams and centimetres are met where the standard wants kilograms and metres.
     facts = {

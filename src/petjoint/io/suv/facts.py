@@ -63,6 +63,16 @@ def half_life_of(nuclide: str | None) -> float | None:
     return HALF_LIVES_S.get("".join(_ELEMENTS.get(part, part) for part in parts).capitalize())
 
 
+def half_life_from(stated: float | None, nuclide: str | None) -> float | None:
+    """The stated one, unless it is the nuclide's in another unit. Rare nuclides often go by a stock name."""
+    known_s = half_life_of(nuclide)
+    if known_s and any(
+        math.isclose((stated or 0) * unit_s, known_s, rel_tol=0.02) for unit_s in (60, 3600, 86400)
+    ):
+        return known_s
+    return stated or known_s
+
+
 def dose_in_mbq(total_dose: float) -> float:
     """RadionuclideTotalDose is in Bq by the standard, and in MBq in Enhanced PET and many other files."""
     return total_dose if total_dose < 1e4 else total_dose / 1e6

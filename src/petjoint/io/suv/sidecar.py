@@ -23,7 +23,7 @@ from petjoint.io.suv.facts import (
     Inputs,
     claims_of,
     dose_in_mbq,
-    half_life_of,
+    half_life_from,
 )
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
@@ -257,21 +257,17 @@ class _Fields:
                 "PatientWeight": self.number("PatientWeight"),
             },
             "dose_mbq": self.doses_mbq(),
-            "half_life_s": {
-                "RadionuclideHalfLife": self.number("RadionuclideHalfLife"),
-                "TracerRadionuclide": half_life_of(self.text("TracerRadionuclide")),
-            },
         }
         claims = {name: claims_of(name, each) for name, each in values.items()}
-        facts, claims["decay_time_s"] = self.times(
-            max(filter(None, values["half_life_s"].values()), default=0)
-        )
-        texts = {
+        half_life_s = half_life_from(self.number("RadionuclideHalfLife"), self.text("TracerRadionuclide"))
+        facts, claims["decay_time_s"] = self.times(half_life_s)
+        others = {
+            "half_life_s": half_life_s,
             "tracer": self.text("TracerName") or self.text("Radiopharmaceutical"),
             "scanner": self.text("Manufacturer", "ManufacturersModelName"),
             "reconstruction": self.text("ReconMethodName") or self.text("ReconstructionMethod"),
         }
-        facts |= {name: text for name, text in texts.items() if text}
+        facts |= {name: value for name, value in others.items() if value}
         inputs = Inputs(facts, claims=claims).taking(*(each[0] for each in claims.values() if each))
         return self._with_own(inputs) if OWN_KEY in self.record else inputs
 
