@@ -6,6 +6,7 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK
 from dicom_series import IDENTIFIERS, assert_same, dynamic_slices, enhanced, save, slices
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
@@ -126,6 +127,14 @@ def test_report_holds_the_table_and_points_to_the_segments(exported):
             rel=1e-5,
         )
         assert measurements[1].unit.value == "g/ml{SUVbw}"
+
+
+def test_simpleitk_accepts_the_saved_mask_beside_its_own_reading(exported, tmp_path):
+    result, _ = exported
+    result.save(tmp_path)
+    files = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(result.scan.source.files[0].parent))
+    masked = SimpleITK.Mask(SimpleITK.ReadImage(files), SimpleITK.ReadImage(tmp_path / "lesions.nrrd") > 0)
+    assert np.array_equal(SimpleITK.GetArrayFromImage(masked).T > 0, result.lesions.data > 0)
 
 
 def test_no_other_output_names_the_patient(exported, tmp_path):

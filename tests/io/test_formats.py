@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 import zlib
 from dataclasses import replace
 
@@ -276,6 +277,17 @@ def test_dose_with_no_unit_is_not_guessed(tmp_path):
     path = nifti(tmp_path / "a.nii", sidecar=BIDS | {"InjectedRadioactivityUnits": None})
     with pytest.raises(PetjointError, match="--dose-mbq"):
         petjoint.read(path, units="suv", weight_kg=70)
+
+
+def test_gzipped_zeros_are_refused_without_a_copy(tmp_path, command):
+    petjoint.write(Image(np.zeros((300, 300, 300), np.int16), AFFINE), tmp_path / "a.nii.gz")
+    command("run", tmp_path / "a.nii.gz", "--fwhm", 6, "-o", tmp_path / "out")  # for its imports
+    tracemalloc.start()
+    _, _, message = command("run", tmp_path / "a.nii.gz", "--fwhm", 6, "-o", tmp_path / "out")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "Every voxel of the image is 0" in message
+    assert peak_bytes < 1.2 * 4 * 300**3
 
 
 def test_damaged_metaimage_gives_one_message(tmp_path, capfd):

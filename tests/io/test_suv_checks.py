@@ -145,6 +145,11 @@ def test_sidecar_that_settles_itself(bids, keys):
             "START and ImageDecayCorrectionTime",
             {"uptake_time_min": 60},
         ),
+        (
+            {"InjectionStart": 0, "ScanStart": 3600, "FrameTimesStart": [0]},
+            "ScanStart and ImageDecayCorrectionTime",
+            {"uptake_time_min": 60},
+        ),
         ({"InjectedRadioactivity": 10}, "times the activity", {"dose_mbq": 370}),
         ({"InjectedRadioactivityUnits": "mCi"}, "below SUV", {"dose_mbq": 370}),
         ({"InjectedRadioactivity": 300, "RadionuclideTotalDose": 370e6}, "300 and 370", {"dose_mbq": 370}),
@@ -158,6 +163,9 @@ def test_sidecar_in_doubt(bids, keys, conflict, remedy):
 def test_a_small_crop_shows_a_wrong_dose_by_its_level(bids):
     with pytest.raises(PetjointError, match="half of the scan is above SUV 3"):
         petjoint.read(bids(grid=np.eye(4), InjectedRadioactivity=10), units="suv")
+    with pytest.raises(PetjointError, match="mCi"):
+        petjoint.read(bids(grid=np.eye(4)), units="suv", dose_mbq=10)
+    assert petjoint.read(bids(grid=np.eye(4), InjectedRadioactivity=10), dose_mbq=10).unit == "SUVbw"
 
 
 @pytest.mark.parametrize(

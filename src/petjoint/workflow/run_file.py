@@ -45,10 +45,10 @@ def run_file(
         read_edits(options.edits)
     with thread_pool(options.threads):
         scan = read_pet(path, options.reading, among)
+        refuse_mask(scan.data, path)
         if not scan.is_dynamic:
             # With its voxels in the working layout, the run needs no second copy of them.
             scan = replace(scan, data=scan.from_canonical(scan.canonical().data))
-        refuse_mask(scan.data, path)
         rerun = Rerun(scan, has_edits=options.edits is not None)
         if not (options.overwrite or is_own):
             rerun.check(folder)

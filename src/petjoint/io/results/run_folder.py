@@ -4,6 +4,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from petjoint.io.images.formats import write_image_file
 from petjoint.io.images.nifti import write_nifti
 from petjoint.io.results.records import write_record
 from petjoint.io.tables import write_table
@@ -23,6 +24,9 @@ def write_result(result: Result, folder: Path) -> None:
         images["excluded"] = result.excluded_lesions
         write_table(folder / "excluded.csv", COLUMNS, map(asdict, result.excluded))
     parallel_map(lambda name: write_nifti(images[name], folder / f"{name}.nii.gz"), images)
+    if result.scan.source:
+        # NIfTI rounds positions to single precision, and ITK then refuses the mask beside its DICOM series.
+        write_image_file(result.lesions, folder / "lesions.nrrd")
     write_record(folder / "run.json", FORMAT_VERSION, run_record(result))
 
 

@@ -164,6 +164,12 @@ class Inputs:
         if (options.uptake_time_min, options.injection_time) != (None, None):
             vouched |= {"decay_time_s"}
         claims = {name: each for name, each in self.claims.items() if name not in vouched}
+        # A dose far from the file's may be a slip, and is checked as the file's would be.
+        if (
+            options.dose_mbq
+            and abs(self.facts.get("dose_mbq", options.dose_mbq) / options.dose_mbq - 1) > 0.5
+        ):
+            vouched -= {"dose_mbq"}
         return Inputs({**self.facts, **given}, self.gaps, claims, vouched)
 
     def _is_corrected_to_injection(self) -> bool:

@@ -212,13 +212,13 @@ class _Fields:
 
         DecayCorrection is DICOM's, which converters pass on.
         """
-        scan_s, correction = self.number("ScanStart"), self.text("DecayCorrection")
+        correction = self.text("DecayCorrection")
         # An image may be made from a late part of the scan.
         start_s = max(self.numbers("ScanStart")[:1] + self.numbers("FrameTimesStart")[:1], default=None)
         decay_s, injections_s = self.number("ImageDecayCorrectionTime"), self.injections_s(half_life_s)
         facts: Record = {}
         if correction == "NONE" or (self.text("ImageDecayCorrected") or "").lower() in ("false", "0", "no"):
-            facts, decay_s, correction = {"decay_corrected": False}, None, None
+            facts, decay_s = {"decay_corrected": False}, None
         elif correction == "ADMIN" and (decay_s is None or decay_s in (injections_s.values() or [decay_s])):
             facts, decay_s = {"decay_time_s": 0.0, "decay_reference": TO_INJECTION}, None
         elif not injections_s and start_s is not None and decay_s is not None and decay_s != start_s:
@@ -230,15 +230,24 @@ class _Fields:
             if decay_s is None:
                 claims.append(Claim(key, uptake))
                 continue
-            meant_s = {"START": scan_s, "ADMIN": injection_s}.get(correction or "")
             references_s = {key: decay_s}
-            if meant_s not in (None, decay_s):
-                references_s = {f"DecayCorrection {correction}": meant_s, "ImageDecayCorrectionTime": decay_s}
+            if rival := self.rival_reference(injection_s, decay_s):
+                references_s = rival | {"ImageDecayCorrectionTime": decay_s}
             claims += [
                 Claim(source, uptake | {"decay_time_s": reference_s - injection_s})
                 for source, reference_s in references_s.items()
             ]
         return facts, claims
+
+    def rival_reference(self, injection_s: float, decay_s: float) -> dict[str, float]:
+        """Another key's time for the decay correction, if it is not `decay_s`."""
+        scan_s, correction = self.number("ScanStart"), self.text("DecayCorrection")
+        source = f"DecayCorrection {correction}"
+        time_s = {"START": scan_s, "ADMIN": injection_s}.get(correction or "")
+        # Frames cannot start before their scan, so these times count from its start and not from TimeZero.
+        if time_s is None and scan_s and self.number("FrameTimesStart") == decay_s < scan_s:
+            source, time_s = "ScanStart", scan_s
+        return {} if time_s is None or time_s == decay_s else {source: time_s}
 
     def doses_mbq(self) -> dict[str, float | None]:
         # MBq and mCi are both in use, so a dose with no unit is no dose.
