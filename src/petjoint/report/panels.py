@@ -9,8 +9,8 @@ import numpy as np
 from petjoint.model.comparison import Point
 from petjoint.report.pictures import Picture
 
-# The text of a row of panels is this share of its height or width, which is 11 px or more on the page.
-_TEXT_OF_HEIGHT, _TEXT_OF_WIDTH = 1 / 40, 1 / 48
+# The text of a row of panels is this share of its height or width, which is about 11 px or more on the page.
+_TEXT_OF_HEIGHT, _TEXT_OF_WIDTH = 1 / 40, 1 / 62
 _MOST_IN_ROW = 4
 _DIGIT_WIDTH = 0.65
 _LABEL_OFFSETS = [
@@ -38,7 +38,9 @@ class Panel:
     def labels(self, marks: Sequence[tuple[int, Point]], text_mm: float) -> list[tuple[int, list[float]]]:
         """Each number with its point and the nearest place that no other number or point has."""
         points = np.reshape([place_mm(self.picture, point_mm) for _, point_mm in marks], (-1, 2))
-        centres, halves = points, np.full_like(points, 0.2 * text_mm)
+        # The letters of the sides are in the top corners.
+        centres = np.vstack([points, (0, 0), (self.size_mm[0], 0)])
+        halves = text_mm * np.vstack([np.full_like(points, 0.2), np.full((2, 2), 1.5)])
         labels = []
         for (number, _), point in zip(marks, points, strict=True):
             half = text_mm * np.array([_DIGIT_WIDTH * len(str(number)) / 2 + 0.25, 0.6])

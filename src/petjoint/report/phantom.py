@@ -15,7 +15,7 @@ _FIELD_MM = 330
 _PROTOCOL = ("scanner", "reconstruction")
 
 
-def phantom_page(analysis: PhantomAnalysis) -> str:
+def phantom_page(analysis: PhantomAnalysis, phantom_id: str) -> str:
     run = analysis.run
     centres = np.array([(sphere.x_mm, sphere.y_mm, sphere.z_mm) for sphere in analysis.spheres])
     top = max(sphere.fitted_uptake or 0 for sphere in analysis.spheres[:3])
@@ -28,6 +28,7 @@ def phantom_page(analysis: PhantomAnalysis) -> str:
     return render_page(
         "phantom.html",
         analysis=analysis,
+        phantom_id=phantom_id,
         scan=scan,
         protocol=[(key.capitalize(), scan.acquisition[key]) for key in _PROTOCOL if key in scan.acquisition],
         before=before,

@@ -84,6 +84,11 @@ def _warnings(series: Series, tracks: Sequence[Track]) -> tuple[str, ...]:
         **{f"Lesion {track.number}: {track.caution}": True for track in doubtful[:5]},
         f"The scans are of different tracers ({', '.join(filter(None, tracers))}), so their changes are no "
         "response.": tracers_differ(runs),
+        "The runs are not harmonised alike, which can change every uncorrected value. Unless a scanner "
+        "meets the standard as it is, run them with the same --harmonise.": len(
+            set(stated(runs, "earl_standard"))
+        )
+        > 1,
         f"The scans are in {unit} and give no SUV, so changes in uptake include any change in dose or "
         "timing.": unit not in (*_DOSE_FREE_UNITS, Unit.UNKNOWN),
         "The scans state no unit, so changes in uptake may include a change in dose or timing. If they are "

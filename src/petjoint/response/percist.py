@@ -70,7 +70,7 @@ def assess(
         organ=organ,
         references=references,
         measurable_sul=measurable_sul,
-        target=target,
+        target=target if response else None,
     )
 
 

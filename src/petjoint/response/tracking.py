@@ -17,10 +17,10 @@ DOUBTFUL_VOLUME_RATIO = 10
 
 
 def follow_all(series: Series, groups: Sequence[Group]) -> tuple[Track, ...]:
-    """Through every run. New lesions come first, and then from the highest peak down."""
+    """Through every run, from the highest peak down. With two runs, new lesions come first."""
 
     def rank(track: Track) -> tuple[bool, float]:
-        is_new = track.sightings[0].state == "absent" and bool(track.sightings[-1].labels)
+        is_new = len(series.runs) == 2 and track.sightings[0].state == "absent"
         return not is_new, -max(each.measures.get("peak", 0) for each in track.sightings)
 
     tracks = sorted((follow(series, group, range(len(series.runs))) for group in groups), key=rank)

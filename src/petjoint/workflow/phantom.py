@@ -29,7 +29,9 @@ class PhantomResult(PhantomAnalysis):
         """Write phantom.json, spheres.csv and report.html."""
         with output_folder(Path(folder), "phantom", overwrite=overwrite) as staging:
             write_phantom(self, staging)
-            (staging / "report.html").write_text(phantom_page(self), encoding="utf-8")
+            (staging / "report.html").write_text(
+                phantom_page(self, Path(folder).resolve().name), encoding="utf-8"
+            )
 
 
 def phantom(

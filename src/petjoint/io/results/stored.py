@@ -1,6 +1,7 @@
 """Loading what a comparison needs from a result folder."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from petjoint.io.guards import parsing
 from petjoint.io.images.formats import read_image_file
 from petjoint.io.results.run_folder import FORMAT_VERSION
 from petjoint.io.user_tables import Row, read_rows
+from petjoint.measures.harmonising import as_measured
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
 from petjoint.model.comparison import NEEDED_MEASURES, Point, TimePoint, TimePointLesion
 from petjoint.model.errors import PetjointError
@@ -51,7 +53,8 @@ def read_run(folder: Path) -> TimePoint:
     if scan.is_dynamic or not scan.same_grid(labels) or labels.data.dtype.kind not in "iu":
         raise PetjointError(f"The scan and the lesions in {folder} are not of one run. Run it again.")
     scan = Image(scan.data.astype(np.float32, copy=False), scan.affine, unit, acquisition=acquisition)
-    return _run(scan, labels, lesions, psf, record.get("reviewed") is True, liver_mm)
+    run = _run(scan, labels, lesions, psf, record.get("reviewed") is True)
+    return replace(run, liver_mm=liver_mm)
 
 
 def run_of(result: Result) -> TimePoint:
@@ -64,7 +67,7 @@ def run_of(result: Result) -> TimePoint:
         )
         for row in result.table
     ]
-    return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed, None)
+    return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed)
 
 
 def _checked(record: Any, folder: Path) -> dict[str, Any]:
@@ -104,15 +107,8 @@ def _lesion(row: Row) -> TimePointLesion:
     return TimePointLesion(label, row.text("name").removeprefix("'"), measures)
 
 
-def _run(
-    scan: Image,
-    labels: Image,
-    lesions: list[TimePointLesion],
-    psf: Psf,
-    reviewed: bool,
-    liver_mm: Point | None,
-) -> TimePoint:
+def _run(scan: Image, labels: Image, lesions: list[TimePointLesion], psf: Psf, reviewed: bool) -> TimePoint:
     kept = np.array(labels.canonical().data)
     listed = np.flatnonzero(kept)
     kept.flat[listed[~np.isin(kept.flat[listed], [lesion.label for lesion in lesions])]] = 0
-    return TimePoint(scan.canonical(), kept, tuple(lesions), psf.mean_fwhm_mm, reviewed, liver_mm)
+    return TimePoint(as_measured(scan.canonical()), kept, tuple(lesions), psf.mean_fwhm_mm, reviewed)
