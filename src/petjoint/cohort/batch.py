@@ -28,6 +28,7 @@ from petjoint.model.psf import Psf
 from petjoint.model.reading import ReadOptions
 from petjoint.model.run_options import RunOptions
 from petjoint.model.settings import Settings
+from petjoint.model.units import Unit
 from petjoint.model.wording import applicable, counted
 from petjoint.workflow.keywords import PvcKeywords, RunKeywords, spells_out
 from petjoint.workflow.read import FwhmSource
@@ -218,13 +219,15 @@ def _sharing_notes(jobs: Sequence[Job], options: BatchOptions) -> list[str]:
 
 
 def _pooling_notes(scans: Sequence[ScanOutcome]) -> tuple[str, ...]:
-    units = sorted({scan.summary["unit"] for scan in scans if scan.summary})
+    units = sorted(
+        {scan.summary["unit"].replace(Unit.UNKNOWN, "none stated") for scan in scans if scan.summary}
+    )
     images = [checksum for scan in scans if (checksum := scan.summary.get("scan_checksum"))]
     repeats = len(images) - len(set(images))
     return applicable(
         {
             f"The scans are in different units ({', '.join(units)}), so do not pool their uptake.": len(units)
             > 1,
-            f"The image of {counted(repeats, 'scan')} is another's too. See same_image_as.": repeats,
+            f"scans.csv repeats an image in {counted(repeats, 'row')}: see same_image_as.": repeats,
         }
     )

@@ -1,5 +1,6 @@
 """From what the user lists to one job for each scan."""
 
+import glob
 import logging
 import re
 from collections import Counter
@@ -29,7 +30,7 @@ _NAMED_AS_PET, _NAMED_AS_MASK = re.compile("(?i)pet|suv"), re.compile("(?i)mask|
 def gather_jobs(inputs: Iterable[Path], output: Path, options: BatchOptions) -> tuple[list[Job], list[str]]:
     """The jobs in the order given, each scan once, and notes on the search."""
     finder = _Finder(options)
-    found = [each for path in inputs for each in finder.jobs_of(path)]
+    found = [each for given in inputs for path in _matching(given) for each in finder.jobs_of(path)]
     for job, where in found:
         if TAKEN_NAMES.fullmatch(job.id):
             raise PetjointError(f"{where} has the id {job.id}, which is a file's name. Give another.")
@@ -45,6 +46,13 @@ def gather_jobs(inputs: Iterable[Path], output: Path, options: BatchOptions) -> 
     }
     jobs = [job.filled_in() for job in with_ids(each_once(found), output)]
     return jobs, [*applicable(notes), *finder.notes]
+
+
+def _matching(given: Path) -> list[Path]:
+    """Python and the shells of Windows leave a pattern as it is."""
+    if given.exists():
+        return [given]
+    return sorted(map(Path, glob.glob(str(given.expanduser()), recursive=True))) or [given]  # noqa: PTH207
 
 
 def _image_pattern(folder: Path) -> Path | None:

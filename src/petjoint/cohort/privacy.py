@@ -32,7 +32,7 @@ def without_paths(text: str, job: Job, output: Path) -> str:
             inner = [file.relative_to(path).as_posix()] if path in file.parents else []
             for name in (str(file), *inner, file.name, stem_of(file)):
                 if name != job.id and not _HARMLESS.fullmatch(name):
-                    roles.setdefault(name, f"[{role}]")
+                    roles.setdefault(name, f"[{role}]" if file == path else _HIDDEN)
         for folder in path.parents[:-1]:
             roles.setdefault(str(folder), _HIDDEN)
     found = sorted((name for name in roles if name in text), key=len, reverse=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from petjoint.lesions.estimates import SPILL_IN, TOO_SMALL
 from petjoint.model.result import Result
+from petjoint.model.units import Unit
 from petjoint.report.page import render_page
 from petjoint.report.pictures import projection
 from petjoint.report.volumes import Shown
@@ -57,7 +58,7 @@ def _doubt_count(card: Card) -> int:
     flags = [flag for flag, _ in card["flags"] if flag not in _USUAL_FLAGS]
     # Either puts the whole row in doubt, and so outweighs any number of remarks.
     is_void = bool(card["same_image_as"]) or card["count"] == 0
-    return len(card["warnings"]) + len(flags) + _VOID_WEIGHT * is_void
+    return len(card["warnings"]) + len(flags) + (card["unit"] == Unit.UNKNOWN) + _VOID_WEIGHT * is_void
 
 
 def cohort_pages(cards: Sequence[Card], notes: Sequence[str], table: str) -> Iterator[tuple[str, str]]:
