@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from scipy.special import erf
+from small_scans import GRID, blurred
 
 import petjoint
 from petjoint import Image, PetjointError
@@ -256,3 +257,15 @@ def test_suvr_is_to_the_pooled_reference(brain, command, tmp_path, options, suvr
 def test_a_bad_reference_or_merge_is_named(brain, command, options, cause):
     status, _, message = command(*brain, *options)
     assert status == 1 and cause in message
+
+
+def test_animals_on_one_bed_are_told_apart_by_regions():
+    cages = [blurred(), blurred(large=1, small=1, seed=1), blurred(small=1, seed=2)]
+    animals = np.repeat(np.uint8([1, 2, 3]), 40)[:, None, None] * np.ones((1, 36, 24), np.uint8)
+    result = petjoint.run(Image(np.concatenate(cages), GRID), 7, within=Image(animals, GRID))
+    assert sorted(row.region for row in result.table) == ["1", "1", "3"]
+    assert {title: totals.count for title, totals in result.totals_by_region.items()} == {
+        "1": 2,
+        "2": 0,
+        "3": 1,
+    }

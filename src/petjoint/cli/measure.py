@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from petjoint.cli.options import Merge, Reference, Scan, Threads
+from petjoint.cli.options import Calibration, Harmonise, Merge, Reference, Scan, Threads
 from petjoint.cli.reading import Reading, read_scan
 from petjoint.cli.terminal import print_notes, progress
 
@@ -16,6 +16,8 @@ def measure(
     output: Annotated[Path, Parameter(name=["--output", "-o"], help="The CSV file to write.")],
     reference: Reference = None,
     merge: Merge = (),
+    harmonise: Harmonise = None,
+    fwhm: Calibration = None,
     threads: Threads = None,
     reading: Reading = None,
 ) -> None:
@@ -32,7 +34,15 @@ def measure(
     workflow.check_table_name(output)
     with progress():
         image = read_scan(scan, reading)
-        measured = workflow.measure(image, regions, reference=reference, merge=merge, threads=threads)
+        measured = workflow.measure(
+            image,
+            regions,
+            reference=reference,
+            merge=merge,
+            fwhm_mm=fwhm,
+            harmonise=harmonise,
+            threads=threads,
+        )
         measured.save(output)
     print_notes(measured.notes)
     print(f"Wrote {counted(len(measured.table), 'row')} to {output}. Unit: {image.unit}.")

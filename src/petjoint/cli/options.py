@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
+from petjoint.model.earl import Standard
 from petjoint.model.reading import ReadOptions
 from petjoint.model.run_options import RunOptions
 from petjoint.model.settings import Settings
@@ -39,4 +40,10 @@ Merge = Annotated[
         show_default=False,
         help="Join regions first, as cerebellum=8,47 or cortex=1000-2035. May be repeated.",
     ),
+]
+Harmonise = Annotated[
+    Standard | None, Parameter(help="Filter the scan to EARL 1 or 2 first. Needs --fwhm phantom.json.")
+]
+Calibration = Annotated[
+    str | None, Parameter(name="--fwhm", help="For --harmonise, the phantom.json of this reconstruction.")
 ]

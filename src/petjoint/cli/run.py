@@ -21,6 +21,8 @@ def run(
 
     print_notes(result.warnings)
     print(describe_scan(result.scan))
+    for title, totals in result.totals_by_region.items():
+        print(f"In region {title}: {counted(totals.count, 'lesion')}, {number(totals.volume_ml, 4)} mL.")
     count, volume = len(result.table), number(result.totals["volume_ml"], 4)
     found = f"Found {counted(count, 'lesion')}"
     if result.excluded:

@@ -1,7 +1,7 @@
 """The lesion table and its label map."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,12 @@ from nibabel.affines import apply_affine
 
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.estimates import Estimate
+from petjoint.measures.harmonising import as_measured
 from petjoint.measures.thresholds import threshold_volumes_ml
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
+from petjoint.model.patch import Patch
+from petjoint.model.region import Region, told_apart
 from petjoint.model.result import Lesion
 
 
@@ -36,10 +39,23 @@ def label_map(scan: Image, findings: Sequence[Finding]) -> np.ndarray:
     return labels
 
 
-def tabulate(scan: Image, findings: Sequence[Finding]) -> list[Lesion]:
+def tabulate(scan: Image, findings: Sequence[Finding], within: Sequence[Region] = ()) -> list[Lesion]:
     """A row for each finding on a scan in the working layout."""
-    labels = label_map(scan, findings)
-    return parallel_map(lambda finding: _row(scan, finding, labels), findings)
+    scan, labels = as_measured(scan), label_map(scan, findings)
+    rows = parallel_map(lambda finding: _row(scan, finding, labels), findings)
+    if not (regions := told_apart(within)):
+        return rows
+    return [
+        replace(row, region=_holder(each.estimate.mask, regions))
+        for row, each in zip(rows, findings, strict=True)
+    ]
+
+
+def _holder(mask: Patch, regions: Mapping[str, Region]) -> str:
+    shares = {
+        title: region.fractions.within(mask.box)[mask.values].sum() for title, region in regions.items()
+    }
+    return max(shares, key=shares.__getitem__) if any(shares.values()) else ""
 
 
 def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:

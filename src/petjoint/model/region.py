@@ -1,5 +1,6 @@
 """A user's own region."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,3 +39,11 @@ class Region:
 
 def no_voxels() -> Patch:
     return Patch((slice(0, 1),) * 3, np.zeros((1, 1, 1), np.float32))
+
+
+def told_apart(regions: Sequence[Region]) -> dict[str, Region]:
+    """Several regions by name, or else label; by their place in the list if two would share one."""
+    titles = [region.name or str(region.label) for region in regions]
+    if len(set(titles)) < len(titles):
+        titles = [str(place) for place in range(1, len(regions) + 1)]
+    return dict(zip(titles, regions, strict=True)) if len(regions) > 1 else {}

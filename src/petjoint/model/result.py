@@ -12,6 +12,7 @@ from petjoint.model.given import Given
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
+from petjoint.model.region import told_apart
 from petjoint.model.settings import Settings
 from petjoint.model.tables import FixedRow, summary_text
 from petjoint.model.totals import Totals, totals_of
@@ -54,6 +55,7 @@ class Lesion(FixedRow):
     flags: tuple[str, ...]
     excluded: bool = False
     reason: str = ""
+    region: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +158,12 @@ class Result:
     def totals(self) -> Totals:
         """The count, volume_ml, tlg, total_corrected and dmax_mm of `table`."""
         return table_totals(self.table)
+
+    @property
+    def totals_by_region(self) -> dict[str, Totals]:
+        """The same in each of several `within` regions, such as the animals on one bed."""
+        titles = told_apart(self.given.regions.get("within", ()))
+        return {title: table_totals([row for row in self.table if row.region == title]) for title in titles}
 
     @property
     def notes(self) -> tuple[str, ...]:

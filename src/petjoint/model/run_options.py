@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from petjoint.model.earl import Standard
 from petjoint.model.reading import ReadOptions
 from petjoint.model.settings import Settings
 
@@ -25,6 +26,8 @@ class RunOptions:
         A CT or MR image, aligned with the scan, to show under it in the report.
     frames
         The frames of a dynamic scan to find lesions on, such as 5-12,14. By default, all.
+    harmonise
+        Take the uncorrected measures on the scan filtered to EARL 1 or 2. Needs --fwhm phantom.json.
     dicom
         Also write the images, lesions and measurements as DICOM, tied to the source study.
     overwrite
@@ -39,6 +42,7 @@ class RunOptions:
     exclude: tuple[str, ...] = ()
     anatomy: Path | None = None
     frames: str | None = None
+    harmonise: Standard | None = None
     dicom: bool = False
     overwrite: bool = False
     threads: int | None = None

@@ -12,16 +12,18 @@ from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
 from petjoint.measures.peak_sphere import with_peak_sphere
 from petjoint.measures.region_table import COLUMNS, RegionRow, region_rows, region_totals
+from petjoint.model.earl import Standard
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import ImageSource
 from petjoint.model.reading import ReadOptions
 from petjoint.model.tables import summary_html, summary_text
 from petjoint.model.totals import Totals
 from petjoint.model.wording import counted
+from petjoint.workflow.harmonise import harmonised
 from petjoint.workflow.keywords import ReadKeywords, spells_out
 from petjoint.workflow.prepare import working_copy
 from petjoint.workflow.provenance import provenance, write_provenance
-from petjoint.workflow.read import given_scan
+from petjoint.workflow.read import FwhmSource, given_scan
 from petjoint.workflow.region_choice import Choice, Merges, merged
 from petjoint.workflow.regions import RegionSource, chosen_regions, without_missing_voxels
 from petjoint.workflow.suvr import add_suvr, reference_regions
@@ -66,6 +68,8 @@ def measure(
     *,
     reference: Choice | None = None,
     merge: Merges = (),
+    fwhm_mm: FwhmSource | None = None,
+    harmonise: Standard | None = None,
     threads: int | None = None,
     **options: Unpack[ReadKeywords],
 ) -> Measurements:
@@ -82,6 +86,8 @@ def measure(
         The region to divide by for the column `suvr`: a name or a label, or several that are pooled.
     merge
         Regions to join first: "cerebellum=8,47", a list of such, or {"cortex": "1000-2035"}.
+    fwhm_mm, harmonise
+        A phantom.json or its `Psf`, and "earl1" or "earl2", to filter the scan to that standard first.
     threads
         By default, one for each CPU.
 
@@ -93,7 +99,9 @@ def measure(
     >>> measured.save("measures.csv")
     """
     arguments = dict(locals())
-    scan = with_peak_sphere(given_scan(scan, options))
+    given = with_peak_sphere(given_scan(scan, options))
+    with thread_pool(threads):
+        scan = harmonised(given, fwhm_mm, harmonise)
     placed, notes = chosen_regions(regions, scan)
     placed = merged(placed, merge)
     divisors = reference_regions(placed, reference)
@@ -108,5 +116,5 @@ def measure(
         table,
         None if scan.is_dynamic else region_totals(scan, placed, table),
         scan.notes + notes,
-        provenance(measure, arguments, scan),
+        provenance(measure, arguments, given),
     )

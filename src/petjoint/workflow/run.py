@@ -7,8 +7,11 @@ from typing import Unpack
 
 from petjoint.joint import Steps
 from petjoint.kernels.threads import thread_pool
+from petjoint.measures.harmonising import chosen_filter, to_be_filtered
 from petjoint.measures.peak_sphere import with_peak_sphere
+from petjoint.model.earl import Standard
 from petjoint.model.edits import Edits
+from petjoint.model.errors import PetjointError
 from petjoint.model.image import ImageSource
 from petjoint.model.reading import ReadOptions
 from petjoint.model.result import Result
@@ -32,6 +35,7 @@ def run(
     exclude: RegionFile | Sequence[RegionFile] = (),
     anatomy: ImageSource | None = None,
     frames: Frames | None = None,
+    harmonise: Standard | None = None,
     steps: Steps | None = None,
     threads: int | None = None,
     **options: Unpack[RunKeywords],
@@ -55,6 +59,8 @@ def run(
     frames
         The frames of a dynamic scan to find lesions on, counted from 1; by default all. Every frame is
         corrected either way.
+    harmonise
+        Take the uncorrected measures on the scan filtered to "earl1" or "earl2", as `fwhm_mm`'s phantom says.
     steps
         Replacements for the segmenter, denoiser, outliner or corrector.
     threads
@@ -70,11 +76,14 @@ def run(
     arguments = dict(locals())
     settings = chosen(Settings, options)
     psf = None if fwhm_mm is None else given_psf(fwhm_mm)
+    earl_filter = chosen_filter(harmonise, psf)
     with thread_pool(threads):
         source, scan = scan, given_scan(scan, options)
         if isinstance(source, str | Path):
             refuse_mask(scan.data, source)
-        scan = with_peak_sphere(scan)
+        if earl_filter and scan.is_dynamic:
+            raise PetjointError("run harmonises only static scans. For frames, use measure or convert.")
+        scan = to_be_filtered(with_peak_sphere(scan), earl_filter)
         static = sum_frames(scan, frames)
         working = working_copy(static)
         if psf:

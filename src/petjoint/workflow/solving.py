@@ -86,7 +86,7 @@ class Fitted:
         verdict = verdict_on(
             estimates, replace(working, data=denoised), corrected, psf, given, self.made, self._left_out
         )
-        rows = tabulate(working, verdict.findings)
+        rows = tabulate(working, verdict.findings, given.regions.get("within", ()))
         counted = [finding for finding in verdict.findings if not finding.excluded]
         excluded = [finding for finding in verdict.findings if finding.excluded]
 
