@@ -23,6 +23,7 @@ from petjoint.cohort.task import Task, outcome
 from petjoint.io.bids import write_description
 from petjoint.kernels.threads import available_threads, thread_count
 from petjoint.model.batch_options import BatchOptions, BatchPvcSettings, Command
+from petjoint.model.earl import Standard
 from petjoint.model.errors import PetjointError
 from petjoint.model.psf import Psf
 from petjoint.model.reading import ReadOptions
@@ -55,6 +56,7 @@ class BatchKeywords(RunKeywords, PvcKeywords, total=False):
     exclude: str | Path | Sequence[str | Path]
     anatomy: str | Path | None
     frames: str | Sequence[int] | None
+    harmonise: Standard | None
     dicom: bool
     overwrite: bool
     threads: int | None

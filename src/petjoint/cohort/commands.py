@@ -29,7 +29,7 @@ _SHARED = ("command", "overwrite", "threads", *option_types(ReadOptions))
 _OF_REGIONS = ("regions", "reference", "merge")
 _TAKEN = {
     "run": (*_SHARED, *option_types(RunOptions)),
-    "measure": (*_SHARED, *_OF_REGIONS),
+    "measure": (*_SHARED, *_OF_REGIONS, "fwhm", "harmonise"),
     "pvc": (*_SHARED, *_OF_REGIONS, "fwhm", *option_types(BatchPvcSettings)),
 }
 
@@ -75,7 +75,13 @@ def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> di
         scan = read_pet(job.path, options.reading, job.files)
         Rerun(scan, has_edits=False).save(staging)
         if options.command == "measure":
-            measured = measure(scan, options.regions or "", **choice)
+            measured = measure(
+                scan,
+                options.regions or "",
+                fwhm_mm=options.fwhm or job.psf,
+                harmonise=options.harmonise,
+                **choice,
+            )
             measured.save(staging / "regions.csv")
             table, record = (
                 measured.table,

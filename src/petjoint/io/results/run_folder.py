@@ -43,6 +43,7 @@ def run_record(result: Result) -> dict[str, Any]:
         "iterations": [asdict(iteration) for iteration in result.iterations],
         "reviewed": result.reviewed,
         "totals": table_totals(result.table),
+        "totals_by_region": result.totals_by_region,
         "edits": [
             {"name": "", **each.edit.as_record(), "labels": each.labels, "applied": each.applied}
             for each in result.edits
