@@ -154,6 +154,10 @@ def test_no_other_output_names_the_patient(exported, tmp_path):
         ({"AcquisitionTime": "114000", "FrameReferenceTime": 2.4e6, "Manufacturer": "GE"}, {"units": "bqml"}),
         ({"DecayCorrection": "NONE", "CorrectedImage": "ATTN"}, {"units": "bqml"}),
         ({"DecayCorrection": "ADMIN"}, {"units": "bqml"}),
+        (
+            {"DecayCorrection": "ADMIN", "RadiopharmaceuticalStartTime": "110000"},
+            {"units": "bqml", "uptake_time_min": 60},
+        ),
     ],
 )
 def test_any_unit_and_decay_convention_reads_back_to_the_same_suv(

@@ -13,7 +13,7 @@ from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import moment_at, seconds_at
 from petjoint.io.dicom.quantity import LEAN_MASS_OF_SUV_TYPE, OTHER_UNITS
 from petjoint.io.export.study import Study, decimal, decimals, item, new_uid, reference_to, save
-from petjoint.io.suv.facts import DEFAULT_LEAN_MASS, NoSuv
+from petjoint.io.suv.facts import DEFAULT_LEAN_MASS, TO_INJECTION, NoSuv
 from petjoint.model.image import Image
 from petjoint.model.units import Unit
 
@@ -120,7 +120,9 @@ def _set_times(dataset: Dataset, image: Image, study: Study) -> tuple[np.ndarray
     references_s, correction = None, "NONE"
     with suppress(NoSuv):
         references_s, _ = timing.reference_times_s(planes, starts_s, facts.get("half_life_s"))
-        correction = "ADMIN" if references_s is None else "START"
+        correction = (
+            "ADMIN" if references_s is None and facts.get("decay_reference") == TO_INJECTION else "START"
+        )
     if starts_s is None:
         starts_s = np.full(len(planes), seconds_at(datetime.now())) if references_s is None else references_s
     if durations_s is None:

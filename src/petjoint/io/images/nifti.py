@@ -57,9 +57,9 @@ def _is_single(header: Any) -> bool:
 
 
 def is_aligned(path: Path) -> bool:
-    """Whether the file is NIfTI, and says that its position comes from a registration."""
+    """Whether the file is NIfTI that goes by a scan's sform, as registered images and petjoint's own do."""
     found = _header(path)
-    return bool(found and found[0].get("sform_code", 0) >= _ALIGNED)
+    return bool(found and (found[0].get("sform_code", 0) >= _ALIGNED or own_record(found[0])))
 
 
 def own_record(header: Any) -> bytes | None:

@@ -47,7 +47,7 @@ def _frames(grid: Image) -> int:
 
 
 def _placed(image: Image, grid: Image, *, aligned: bool) -> Image:
-    """In the scan's world. An image that is `aligned` says that it was registered to some other."""
+    """In the scan's world. An image that is `aligned` is taken to go by the scan's sform."""
     if _lost_position(image, grid) and grid_match(image, grid) < 2:
         raise PetjointError(
             "The region image states no position, so it is unclear where it lies on the scan, and which way "
