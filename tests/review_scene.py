@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 import petjoint
+from petjoint.lesions.detection.finding import find_outlines
 
 FWHM_MM = 7.0
 SPACING_MM = np.array([3.0, 3.0, 3.5])
@@ -14,6 +15,7 @@ SHAPE = (56, 48, 30)
 AFFINE = np.array([[-3.0, 0, 0, 90], [0, 3.0, 0, -60], [0, 0, 3.5, 200], [0, 0, 0, 1]])
 BLADDER, NODE, FAINT = (45.0, 15.0, 250.0), (-30.0, 40.0, 235.0), (5.0, 50.0, 275.0)
 CAPSULE_ENDS = (-25.0, -20.0, 265.0), (0.0, -20.0, 265.0)
+CAPSULE = (-12.5, -20.0, 265.0)
 EMPTY = (-35.0, 15.0, 280.0)
 POSITIONS_MM = np.moveaxis(np.indices(SHAPE), 0, -1) @ AFFINE[:3, :3].T + AFFINE[:3, 3]
 
@@ -32,6 +34,15 @@ def make_scan():
     blurred = ndimage.gaussian_filter(activity, FWHM_MM / 2.3548 / SPACING_MM)
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 0.6)
     return petjoint.Image(np.float32(blurred + 0.15 * np.sqrt(blurred) * noise), AFFINE, "SUVbw")
+
+
+def strong_outlines(scene, denoised, psf):
+    """Misses the faint sphere, however sensitive the automatic outlines are."""
+    found = find_outlines(scene, denoised, psf)
+    return [outline for outline in found if denoised[outline.box][outline.values].max() > 2]
+
+
+STEPS = petjoint.Steps(outliner=strong_outlines)
 
 
 def row_at(rows, point_mm):

@@ -9,6 +9,7 @@ from .model.psf import Psf as Psf
 from .model.result import Lesion as Lesion
 from .model.result import Result as Result
 from .model.units import Unit as Unit
+from .server.serving import review as review
 from .workflow.compare import compare as compare
 from .workflow.convert import convert as convert
 from .workflow.demo import demo as demo

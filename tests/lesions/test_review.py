@@ -7,6 +7,7 @@ import pytest
 from review_scene import (
     AFFINE,
     BLADDER,
+    CAPSULE,
     CAPSULE_ENDS,
     EMPTY,
     FAINT,
@@ -17,12 +18,12 @@ from review_scene import (
     make_scan,
     read_rows,
     row_at,
+    strong_outlines,
 )
 from scipy import ndimage
 
 import petjoint
 from petjoint.io.results.edits import read_edits
-from petjoint.lesions.detection.finding import find_outlines
 from petjoint.lesions.estimates import Estimate, Quantity
 from petjoint.model.edits import Edit, Edits, LeftOut
 from petjoint.model.given import Given
@@ -30,14 +31,6 @@ from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.run_options import RunOptions
 from petjoint.workflow.review import verdict_on
-
-CAPSULE = tuple(np.mean(CAPSULE_ENDS, axis=0))
-
-
-def strong_outlines(scene, denoised, psf):
-    """Misses the faint sphere, however sensitive the automatic outlines are."""
-    found = find_outlines(scene, denoised, psf)
-    return [outline for outline in found if denoised[outline.box][outline.values].max() > 2]
 
 
 @pytest.fixture(scope="module")

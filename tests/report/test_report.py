@@ -95,7 +95,7 @@ def test_page_keeps_text_as_text_and_shows_only_known_facts(tmp_path):
 
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert markup not in page
-    assert page.count("&lt;/script&gt;&lt;img src=x&gt;") == 4
+    assert page.count("&lt;/script&gt;&lt;img src=x&gt;") == 5
     assert "370 MBq" in page
     assert "Doe^Jane" not in page
     assert str(tmp_path) not in page

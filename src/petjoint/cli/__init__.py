@@ -18,6 +18,7 @@ from petjoint.model.wording import is_out_of_memory, system_failure
 # Each is the function of that name in the module of that name.
 COMMANDS = {
     "run": "Denoise, correct and outline a scan, and write its lesion table and report.",
+    "review": "Review a result or a cohort in the browser, with each edit saved and measured at once.",
     "demo": "Simulate a phantom, run on it and print the result beside the truth.",
     "convert": "Convert a scan to NIfTI, NRRD or MetaImage with a sidecar, in SUV, SUL or Bq/mL.",
     "denoise": "Remove noise, leaving the resolution as it is.",

@@ -51,7 +51,7 @@ def check_options(job: Job) -> None:
 
 def run_scan(job: Job, folder: Path, threads: int, *, is_own: bool) -> Result:
     options = changed(chosen(RunOptions, vars(job.options)), {"threads": threads})
-    return run_file(job.path, folder, options, among=job.files, psf=job.psf, is_own=is_own)
+    return run_file(job.path, folder, options, among=job.files, psf=job.psf, is_own=is_own, in_cohort=True)
 
 
 def content_of(result: Result) -> dict[str, Any]:

@@ -8,8 +8,7 @@ from petjoint.cohort.job import Job, digest
 from petjoint.cohort.record import read_record
 from petjoint.io.checksums import file_checksum
 from petjoint.io.results.earlier import review_in
-from petjoint.io.results.edits import read_edits, reviews_in, saved_review
-from petjoint.model.edits import Edit
+from petjoint.io.results.edits import edit_of, read_edits, reviews_in, saved_review
 from petjoint.model.errors import PetjointError
 from petjoint.model.wording import applicable, counted
 
@@ -38,8 +37,8 @@ def check_review_stays(folder: Path, edits: Path | None) -> None:
     if (review := review_in(folder)) is None:
         return
     try:
-        done = {Edit(each["action"], each["points_mm"], each["name"]) for each in review}
-    except (KeyError, TypeError):
+        done = {edit_of(each, "run.json") for each in review}
+    except (PetjointError, TypeError):
         # Running again is how a damaged result is mended.
         return
     if not (edits and done <= set(read_edits(edits).edits)):

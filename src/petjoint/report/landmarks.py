@@ -7,7 +7,8 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from petjoint.model.patch import box_between, box_shape, box_start, grow_box
+from petjoint.lesions.edits.locating import heart_of
+from petjoint.model.patch import Patch, box_between, box_shape, grow_box
 from petjoint.model.result import Lesion
 from petjoint.report.volumes import Shown
 
@@ -32,10 +33,7 @@ def find_landmarks(
     landmarks = {}
     for lesion in lesions:
         if box := boxes.get(lesion.label):
-            inside = (shown.labels[box] == lesion.label).astype(np.float32)
-            depth = ndimage.uniform_filter(inside, 3, mode="constant")
-            uptake = np.where(inside, shown.images["denoised"].data[box] * depth**2, -np.inf)
-            voxel = box_start(box) + np.unravel_index(uptake.argmax(), uptake.shape)
+            voxel = heart_of(Patch(box, shown.labels[box] == lesion.label), shown.images["denoised"].data)
         else:
             # A neighbour has the only voxel of a tiny lesion.
             centre = apply_affine(np.linalg.inv(scan.affine), (lesion.x_mm, lesion.y_mm, lesion.z_mm))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from petjoint.model.result import Histogram, Result
+from petjoint.model.units import Unit
 from petjoint.report.page import number
 
 _ORIGINS = {"given": "given", "phantom": "measured on a phantom", "estimated": "estimated from this scan"}
@@ -26,7 +27,7 @@ def scan_facts(result: Result) -> list[tuple[str, str]]:
     scan = result.scan.canonical()
     sizes = " × ".join(map(number, scan.spacing_mm))
     facts = [
-        ("Unit of the files", scan.unit),
+        ("Unit of the files", "not stated" if scan.unit == Unit.UNKNOWN else scan.unit),
         ("Voxels", f"{' × '.join(map(str, scan.data.shape))}, of {sizes} mm"),
     ]
     for key, (title, scale, unit) in _ACQUISITION.items():
@@ -48,7 +49,7 @@ def method_facts(result: Result) -> list[tuple[str, str]]:
     if noise:
         facts += [
             ("Noise fit", f"variance = {number(noise.alpha)} · uptake + {number(noise.sigma)}²"),
-            ("Correlation", ", ".join(f"{value:.2f}" for value in noise.correlation) + " along x, y, z"),
+            ("Correlation", ", ".join(f"{value:z.2f}" for value in noise.correlation) + " along x, y, z"),
         ]
     classes = len(result.histogram.class_thresholds) + 1
     return [*facts, ("Classes", f"{classes}, by {_SEGMENTERS[result.settings.segmenter]}")]

@@ -1,26 +1,28 @@
-"""report.html: the viewer, the lesion table and the review, with still pictures for print."""
+"""report.html: the viewer, the lesion table and the review. `petjoint review` serves the same page."""
 
+import hashlib
+import json
+from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
-from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.estimates import TOO_SMALL
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
-from petjoint.model.edits import FORMAT_VERSION, IN_EXCLUDED, OUTSIDE, STRUCK_OUT
+from petjoint.model.edits import FLAGS, FORMAT_VERSION
 from petjoint.model.result import Lesion, Result, table_totals
 from petjoint.report.display_unit import DisplayUnit
-from petjoint.report.landmarks import Landmark, find_landmarks
-from petjoint.report.method import histogram_chart, method_facts, scan_facts
+from petjoint.report.landmarks import find_landmarks
 from petjoint.report.page import render_page
-from petjoint.report.pictures import Picture, View, projection, slice_through
+from petjoint.report.run_stills import run_stills
 from petjoint.report.underlay import UNDERLAY_BYTES, pack_underlay
-from petjoint.report.volumes import Shown, pack_volumes
+from petjoint.report.volumes import VOLUMES, Shown, pack_volumes
+from petjoint.restoration.body import BODY_SHARE
 
 LARGEST_BYTES = 15_000_000
 _VIEWER_BYTES, _LESION_BYTES, _LEAST_VOLUME_BYTES = 2_500_000, 4_500, 1_000_000
-_PICTURED_LESIONS = 24
-_NUMBER_SIZE_PX = 32, 22
 # The window first ends within these multiples of typical tissue: at about SUV 5 in a patient.
 _WINDOW_LEVELS = 3, 8
 _THRESHOLDS = {
@@ -31,112 +33,98 @@ _THRESHOLDS = {
     "mv2": "MV2 (2 of these 4 agree)",
     "mv3": "MV3 (3 agree)",
 }
-_BEFORE_AND_AFTER = ("original", "corrected")
-_UPRIGHT_VIEWS: tuple[View, ...] = ("coronal", "sagittal")
-_LESION_VIEWS: tuple[View, ...] = ("axial", "coronal")
 
 
-def run_page(result: Result) -> str:
-    shown = Shown.of(result)
-    unit = DisplayUnit.of(result.scan.unit, shown.level)
-    counted = [unit.converted(lesion) for lesion in result.table]
-    lesions = sorted([*counted, *map(unit.converted, result.excluded)], key=lambda lesion: lesion.label)
-    landmarks = find_landmarks(shown, lesions, result.psf.mean_fwhm_mm, unit.size)
-    muted = [lesion.label for lesion in result.excluded]
-    highest = np.clip(1.1 * shown.images["corrected"].data.max(), *np.multiply(_WINDOW_LEVELS, shown.level))
-    top = float(f"{highest / unit.size:.2g}")
+def run_page(result: Result, *, scan_id: str = "", in_cohort: bool = False) -> str:
+    return RunPage(result, scan_id=scan_id, in_cohort=in_cohort).html()
 
-    def overview(view: View, name: str) -> tuple[str, Picture]:
-        picture = projection(
-            shown.images[name], view, top=top * unit.size, labels=shown.labels, muted=muted, size_px=800
+
+class RunPage:
+    """A page `in_cohort` links back to the cohort's index."""
+
+    def __init__(self, result: Result, *, scan_id: str = "", in_cohort: bool = False) -> None:
+        self.result, self.scan_id, self.in_cohort = result, scan_id, in_cohort
+        self.shown = shown = Shown.of(result)
+        self.unit = unit = DisplayUnit.of(result.scan.unit, shown.level)
+        self.counted = [unit.converted(lesion) for lesion in result.table]
+        self.lesions = [*self.counted, *map(unit.converted, result.excluded)]
+        self.landmarks = find_landmarks(shown, self.lesions, result.psf.mean_fwhm_mm, unit.size)
+        highest = 1.1 * shown.images["corrected"].data.max()
+        self.top = float(f"{np.clip(highest, *np.multiply(_WINDOW_LEVELS, shown.level)) / unit.size:.2g}")
+
+    def html(self, served: dict[str, Any] | None = None) -> str:
+        """The whole page. If a server sends it, `served` has what its script needs to know of that."""
+        anatomy = self.result.anatomy
+        room = LARGEST_BYTES - _VIEWER_BYTES - _LESION_BYTES * len(self.lesions) - len(self.stills)
+        room = max(room - (UNDERLAY_BYTES if anatomy else 0), _LEAST_VOLUME_BYTES)
+        volumes = pack_volumes(self.shown, np.inf if served else room)
+        return self._render(
+            "run.html",
+            packed=volumes.pop("packed"),
+            underlay=pack_underlay(anatomy, volumes) if anatomy else None,
+            data=self._data(volumes, served),
+            stills=Markup(self.stills),
         )
-        return f"{name.capitalize()}, {view}", picture
 
-    def close_ups(lesion: Lesion) -> tuple[Lesion, float, list[tuple[str, Picture]]]:
-        landmark = landmarks[lesion.label]
-        black = float(f"{1.15 * max(lesion.max, lesion.mean_corrected):.2g}")
-        field_mm = 1.5 * landmark.extent_mm + 8 * result.psf.mean_fwhm_mm
-        others = [other for other in landmarks if other != lesion.label]
-        drawing: dict[str, Any] = {
-            "top": black * unit.size,
-            "labels": shown.labels,
-            "muted": others,
-            "field_mm": field_mm,
+    def update(self, served: dict[str, Any], *, with_images: bool) -> dict[str, Any]:
+        """What an open page needs after an edit."""
+        volumes = pack_volumes(self.shown, np.inf, VOLUMES[1:] if with_images else ("labels",))
+        packed = volumes.pop("packed")
+        return {
+            "html": self._render("run_update.html"),
+            "report": self._data(volumes, served),
+            "packed": packed,
         }
-        pictures = [
-            (
-                f"{name.capitalize()}, {view}",
-                slice_through(shown.images[name], view, landmark.point_mm, size_px=200, **drawing),
-            )
-            for view in _LESION_VIEWS
-            for name in _BEFORE_AND_AFTER
-        ]
-        return lesion, black, pictures
 
-    views = [(view, name) for view in _UPRIGHT_VIEWS for name in _BEFORE_AND_AFTER]
-    overviews = parallel_map(lambda pair: overview(*pair), views)
-    gallery = parallel_map(close_ups, counted[:_PICTURED_LESIONS])
-    pictures = [*overviews, *(pair for *_, pairs in gallery for pair in pairs)]
-    room = LARGEST_BYTES - _VIEWER_BYTES - _LESION_BYTES * len(lesions)
-    room -= sum(len(picture.uri) for _, picture in pictures) + (UNDERLAY_BYTES if result.anatomy else 0)
-    volumes = pack_volumes(shown, max(room, _LEAST_VOLUME_BYTES))
-    return render_page(
-        "run.html",
-        result=result,
-        lesions=lesions,
-        totals=table_totals(counted),
-        unit=unit,
-        top=top,
-        overviews=overviews,
-        marks=[_marks(picture, result.table, landmarks) for _, picture in overviews],
-        gallery=gallery,
-        too_small=TOO_SMALL,
-        scan_facts=scan_facts(result),
-        method_facts=method_facts(result),
-        histogram=histogram_chart(result.histogram, unit.size),
-        packed=volumes.pop("packed"),
-        underlay=pack_underlay(result.anatomy, volumes) if result.anatomy else None,
-        data={
-            "format_version": FORMAT_VERSION,
-            "unit": unit.name,
-            "top": top,
-            "fwhm_mm": result.psf.mean_fwhm_mm,
-            "volumes": {**volumes, "level": shown.level / unit.size},
-            "lesions": [_lesion_data(lesion, landmarks[lesion.label]) for lesion in lesions],
+    @cached_property
+    def stills(self) -> str:
+        return run_stills(self.result, self.shown, self.unit, self.counted, self.landmarks, self.top)
+
+    @cached_property
+    def key(self) -> str:
+        """Tells this report from others, among the edits that a browser keeps."""
+        return hashlib.sha256(json.dumps([self.scan_id, self._review]).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _review(self) -> dict[str, Any]:
+        return {
+            "reviewed": self.result.reviewed,
+            "lesions": [self._lesion_data(lesion) for lesion in self.lesions],
             "edits": [
-                {"edit": each.edit.as_record(), "labels": each.labels}
-                for each in result.edits
+                {"edit": each.edit.as_record(), "pieces": [asdict(piece) for piece in each.pieces if piece]}
+                for each in self.result.edits
                 if each.applied
             ],
-        },
-    )
+        }
 
+    def _render(self, template: str, **context: Any) -> str:
+        totals = table_totals(self.counted)
+        return render_page(template, **vars(self) | context, totals=totals, too_small=TOO_SMALL)
 
-def _marks(
-    picture: Picture, lesions: tuple[Lesion, ...], landmarks: dict[int, Landmark]
-) -> list[tuple[int, list[float]]]:
-    """Each lesion's number, unless it would collide with an earlier one."""
-    marks, taken = [], np.empty((0, 2))
-    for lesion in lesions:
-        point_mm = landmarks[lesion.label].point_mm
-        position_px = np.multiply(picture.position(point_mm), (picture.width_px, picture.height_px))
-        if (np.abs(taken - position_px) > _NUMBER_SIZE_PX).any(axis=1).all():
-            marks.append((lesion.label, point_mm))
-            taken = np.vstack([taken, position_px])
-    return marks
+    def _data(self, volumes: dict[str, Any], served: dict[str, Any] | None) -> dict[str, Any]:
+        level = self.shown.level / self.unit.size
+        return {
+            "format_version": FORMAT_VERSION,
+            "key": self.key,
+            "scan_id": self.scan_id,
+            "served": served,
+            "unit": self.unit.name,
+            "top": self.top,
+            "fwhm_mm": self.result.psf.mean_fwhm_mm,
+            "voxel_ml": self.result.scan.voxel_ml,
+            "volumes": {**volumes, "level": level, "air": BODY_SHARE * level},
+            **self._review,
+        }
 
-
-def _lesion_data(lesion: Lesion, landmark: Landmark) -> dict[str, Any]:
-    return {
-        "label": lesion.label,
-        "by_region": lesion.reason in (OUTSIDE, IN_EXCLUDED),
-        "left_out": lesion.reason not in ("", STRUCK_OUT),
-        "name": lesion.name,
-        "volume_ml": lesion.volume_ml,
-        "tlg": lesion.tlg,
-        "total_corrected": lesion.total_corrected,
-        "thresholds": [
-            [title, getattr(lesion, THRESHOLD_COLUMNS[key])] for key, title in _THRESHOLDS.items()
-        ],
-        **vars(landmark),
-    }
+    def _lesion_data(self, lesion: Lesion) -> dict[str, Any]:
+        return {
+            **{
+                key: getattr(lesion, key)
+                for key in ("label", "name", "reason", "volume_ml", "tlg", "total_corrected")
+            },
+            "added": FLAGS["add"] in lesion.flags,
+            "thresholds": [
+                [title, getattr(lesion, THRESHOLD_COLUMNS[key])] for key, title in _THRESHOLDS.items()
+            ],
+            **vars(self.landmarks[lesion.label]),
+        }

@@ -6,6 +6,7 @@ scripts/volumes.js unpacks them.
 import base64
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from petjoint.model.patch import box_around, box_between, box_shape, box_start, 
 from petjoint.model.result import Result
 from petjoint.restoration.body import find_body
 
+VOLUMES = ("original", "denoised", "corrected", "labels")
 _MOST_VOXELS = 4_500_000
 _SURVEYED_VOXELS = 300_000
 # Values are kept to within half this share of themselves or, below typical tissue, of that.
@@ -60,13 +62,13 @@ class Shown:
         return self.images["original"]
 
 
-def pack_volumes(shown: Shown, most_bytes: int) -> dict[str, Any]:
+def pack_volumes(shown: Shown, most_bytes: float, names: Sequence[str] = VOLUMES) -> dict[str, Any]:
     """The volumes as JSON-ready text, with neighbouring voxels averaged if they would not fit otherwise."""
     spacing_mm, shape = shown.scan.spacing_mm, np.array(shown.labels.shape)
     factors = np.ones(3, int)
     while True:
         if (shape // factors).prod() <= _MOST_VOXELS:
-            packed = _pack(shown, factors)
+            packed = _pack(shown, factors, names)
             if sum(map(len, packed.values())) <= most_bytes:
                 break
         factors[np.where(factors < shape, factors * spacing_mm, np.inf).argmin()] += 1
@@ -110,14 +112,16 @@ def _binned(data: np.ndarray, factors: np.ndarray, combine: np.ufunc) -> np.ndar
     return data
 
 
-def _pack(shown: Shown, factors: np.ndarray) -> dict[str, str]:
+def _pack(shown: Shown, factors: np.ndarray, names: Sequence[str]) -> dict[str, str]:
     def codes(image: Image) -> np.ndarray:
         shares = _binned(image.data, factors, np.add) / np.float32(shown.level * factors.prod())
         return np.rint(np.arcsinh(shares) / np.float32(_STEP)).astype(np.int16)
 
-    coded = dict(zip(shown.images, parallel_map(codes, shown.images.values()), strict=True))
-    # Away from lesions, the correction changes little.
-    coded["corrected"] -= coded["denoised"]
+    images = {name: image for name, image in shown.images.items() if name in names}
+    coded = dict(zip(images, parallel_map(codes, images.values()), strict=True))
+    if "corrected" in coded:
+        # Away from lesions, the correction changes little.
+        coded["corrected"] -= coded["denoised"]
     coded["labels"] = _binned(shown.labels, factors, np.maximum).astype(np.int16)
     return dict(zip(coded, parallel_map(_deflated, coded.values()), strict=True))
 

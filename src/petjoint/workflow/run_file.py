@@ -29,6 +29,7 @@ def run_file(
     among: Sequence[Path] = (),
     psf: Psf | None = None,
     is_own: bool = False,
+    in_cohort: bool = False,
 ) -> Result:
     """Read the scan, run on it and save the result. The quickest checks come first.
 
@@ -68,4 +69,7 @@ def run_file(
             check_earlier=None if is_own else rerun.check,
         ) as staging:
             rerun.save(staging)
-            return replace(result, warnings=write_files(result, staging, dicom=options.dicom))
+            warnings = write_files(
+                result, staging, dicom=options.dicom, scan_id=folder.resolve().name, in_cohort=in_cohort
+            )
+            return replace(result, warnings=warnings)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from petjoint.io.results.earlier import Rerun
 from petjoint.io.results.folders import output_folder
+from petjoint.io.results.given import write_given
 from petjoint.io.results.run_folder import write_result
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
@@ -15,10 +16,19 @@ def save_result(result: Result, folder: Path, *, overwrite: bool, dicom: bool) -
     rerun = Rerun(result.scan, has_edits=bool(result.edits) or result.reviewed)
     with output_folder(folder, "run", overwrite=overwrite, check_earlier=rerun.check) as staging:
         rerun.save(staging)
-        return write_files(result, staging, dicom=dicom)
+        return write_files(result, staging, dicom=dicom, scan_id=folder.resolve().name)
 
 
-def write_files(result: Result, folder: Path, *, dicom: bool) -> tuple[str, ...]:
+def save_again(result: Result, folder: Path, page: str) -> None:
+    """Replace a static scan's result with the one that its review now gives, and that result's page."""
+    with output_folder(folder, "run", shared=True) as staging:
+        Rerun(result.scan, has_edits=True).save(staging)
+        _write(result, staging, page)
+
+
+def write_files(
+    result: Result, folder: Path, *, dicom: bool, scan_id: str, in_cohort: bool = False
+) -> tuple[str, ...]:
     """Fill an empty folder, and return the warnings that its files show."""
     from petjoint.report.run_page import run_page
 
@@ -28,10 +38,16 @@ def write_files(result: Result, folder: Path, *, dicom: bool) -> tuple[str, ...]
             from petjoint.io.export.folder import write_dicom
 
             warnings += write_dicom(result, folder / "dicom")
-        write_result(replace(result, warnings=warnings), folder)
         if result.of_sum:
             columns = [field.name for field in fields(CurvePoint)]
             write_table(folder / "curves.csv", columns, map(asdict, result.curves))
-        page = run_page(replace(result.of_sum or result, warnings=warnings))
-        (folder / "report.html").write_text(page, encoding="utf-8")
+        shown = replace(result.of_sum or result, warnings=warnings)
+        page = run_page(shown, scan_id=scan_id, in_cohort=in_cohort)
+        _write(replace(result, warnings=warnings), folder, page)
     return warnings
+
+
+def _write(result: Result, folder: Path, page: str) -> None:
+    write_result(result, folder)
+    write_given(result.given, result.scan, folder)
+    (folder / "report.html").write_text(page, encoding="utf-8")

@@ -1,10 +1,12 @@
 """The edits file that the report saves."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
+from petjoint.io.results.folders import output_file
 from petjoint.model.edits import FORMAT_VERSION, RESHAPING, Edit, Edits
 from petjoint.model.errors import PetjointError
 
@@ -24,6 +26,16 @@ def saved_review(folder: Path) -> Path | None:
     latest = max((time for path in reviews for time in _SAVED_AT.findall(path.name)), default="")
     current = [path for path in reviews if latest in path.name or not _SAVED_AT.search(path.name)]
     return max(current, key=lambda path: (path.stat().st_mtime_ns, len(path.name)), default=None)
+
+
+def write_edits(edits: Edits, path: Path) -> None:
+    content = json.dumps(edits.as_record(), ensure_ascii=False).encode()
+    if len(content) > _LARGEST_BYTES:
+        raise PetjointError("The edits would be over 1 MB. Remove some.")
+    with output_file(path) as staging, staging.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_edits(path: Path) -> Edits:
@@ -54,7 +66,7 @@ def parse_edits(content: bytes, path: Path | str) -> Edits:
         raise PetjointError(f'{path} has the unknown key {min(unknown)!r}. Use only "edits" and "kept_mm".')
     if not isinstance(confirmed := record.get("confirmed", True), bool):
         raise PetjointError(f'{path}: Give "confirmed" as true or false, without quotes.')
-    edits = [_edit(entry, f"{path}, edit {number}") for number, entry in enumerate(record["edits"], 1)]
+    edits = [edit_of(entry, f"{path}, edit {number}") for number, entry in enumerate(record["edits"], 1)]
     if found == 1:
         # In version 1, names and exclusions spoke of the lesions as they were in the end.
         edits.sort(key=lambda edit: (edit.action not in RESHAPING, edit.action != "merge"))
@@ -64,7 +76,7 @@ def parse_edits(content: bytes, path: Path | str) -> Edits:
         raise PetjointError(f"{path}, kept_mm: {error}") from None
 
 
-def _edit(entry: Any, where: str) -> Edit:
+def edit_of(entry: Any, where: str) -> Edit:
     if not isinstance(entry, dict) or not {"action", "points_mm"} <= entry.keys():
         raise PetjointError(f'{where}: Give each edit an "action" and "points_mm".')
     action: Any = str(entry["action"]).strip().lower()

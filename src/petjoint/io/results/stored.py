@@ -34,7 +34,7 @@ def read_run(folder: Path) -> TimePoint:
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise PetjointError(f"{folder} has no {missing[0]}. Give a folder that petjoint run wrote.")
     with parsing(folder / "run.json"):
-        record = _checked(json.loads((folder / "run.json").read_bytes()), folder)
+        record = read_run_record(folder)
         unit, acquisition, psf = (
             Unit.named(str(record["unit"])),
             dict(record["acquisition"]),
@@ -70,7 +70,8 @@ def run_of(result: Result) -> TimePoint:
     return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed)
 
 
-def _checked(record: Any, folder: Path) -> dict[str, Any]:
+def read_run_record(folder: Path) -> dict[str, Any]:
+    record = json.loads((folder / "run.json").read_bytes())
     version = record.get("format_version") if isinstance(record, dict) else None
     if version != FORMAT_VERSION:
         is_newer = isinstance(version, int) and version > FORMAT_VERSION

@@ -4,130 +4,186 @@ const PROMPTS = {
   add: "Click the middle of the missed lesion.",
   mass: "Click the middle of the mass, then the farthest point of its edge.",
   split: "Click the middle of each part, then Done.",
-  merge: "Click the lesion to merge with, here or in the table.",
+  cut: "Draw a stroke across the lesion in any plane. It cuts through all slices.",
+  merge: "Click the lesion to merge with, in the table or the images.",
 };
 const HINT = $("#next").textContent;
 
 const data = JSON.parse($("#data").textContent);
-const review = new Review(data, () => begin(null));
+const review = new Review(data, () => {
+  tell(HINT);
+  keeper.changed();
+  begin(null);
+});
+const keeper = data.served ? new Server(review, tell, adopt) : new Downloads(review, tell);
 const table = new Table(review, (id) => choose(id, true));
 let viewer = null;
+// The volumes that the server sent while the viewer was starting.
+const early = {};
 let chosen = null;
 // The edit that clicks are being collected for.
 let task = null;
-// The edits as they were last saved, and the file's name.
-let saved = null;
 
-function show() {
-  const row = review.rows.find(({ id }) => id === chosen);
-  if (!row) chosen = null;
-  table.show(chosen);
-  const editable = Boolean(row) && !review.isSplit(chosen) && !row.by_region;
-  $("#add").disabled = $("#add-mass").disabled = !viewer;
-  $("#split").disabled = !editable || !(review.isMerged(chosen) || (viewer && row.label));
-  $("#split").textContent = review.isMerged(chosen) ? "Unmerge" : "Split";
-  $("#merge").disabled = !editable || review.isExcluded(chosen);
-  $("#undo").disabled = !review.canUndo;
-  $("#prompt").hidden = !task;
-  $("#prompt span").textContent = PROMPTS[task?.action] ?? "";
-  Object.assign($("#finish"), { hidden: task?.action !== "split", disabled: !(task?.points.length > 1) });
-  if (task && !viewer) $("#next").textContent = PROMPTS[task.action];
-  else if (saved?.edits !== review.edits) $("#next").textContent = HINT;
-  else $("#next").replaceChildren("Saved. For the reviewed result, repeat your run with ", element("code", {}, `--edits ${saved.name}`));
-  $("#chosen").hidden = !row?.label;
-  if (row?.label) showLesion(row);
-  const unmade = review.rows.filter(({ label }) => !label).map(({ id, point_mm }) => ({ point_mm, text: id }));
-  viewer?.setPins([...unmade, ...(task?.points ?? []).map((point_mm, part) => ({ point_mm, text: String.fromCharCode(97 + part) }))]);
+const chosenRow = () => review.preview.row(chosen);
+
+function tell(message, kind) {
+  $("#next").replaceChildren(...[message].flat());
+  $("#next").className = kind || "";
 }
 
-function showLesion(lesion) {
-  const name = review.nameOf(lesion.label);
+function prompt(text) {
+  $("#prompt span").textContent = text;
+}
+
+function show() {
+  const row = chosenRow();
+  if (!row) chosen = null;
+  if (!row && !["add", "mass"].includes(task?.action)) task = null;
+  table.show(chosen);
+  const isOpen = Boolean(row) && !row.fate;
+  const isMerged = isOpen && review.mergesOf(row).length > 0;
+  const isOutline = isOpen && Boolean(row.lesion) && row.group.length === 1;
+  $("#add").disabled = $("#add-mass").disabled = !viewer;
+  $("#split").disabled = !isMerged && !(isOutline && viewer);
+  $("#split").textContent = isMerged ? "Unmerge" : "Split";
+  $("#cut").disabled = !(isOutline && viewer);
+  $("#grow").disabled = $("#shrink").disabled = !isOutline;
+  $("#merge").disabled = !isOpen || !row.counts;
+  $("#undo").disabled = !review.canUndo;
+  $("#prompt").hidden = !task;
+  $("#next").hidden = Boolean(task);
+  prompt(PROMPTS[task?.action] ?? "");
+  Object.assign($("#finish"), { hidden: task?.action !== "split", disabled: !(task?.points.length > 1) });
+  $("#chosen").hidden = !row?.lesion;
+  if (row?.lesion) showLesion(row);
+  const unmade = review.preview.rows.filter(({ lesion }) => !lesion).map(({ id, point_mm }) => ({ point_mm, text: id }));
+  viewer?.setTask([...unmade, ...(task?.points ?? []).map((point_mm, part) => ({ point_mm, text: letter(part) }))], task?.action === "cut");
+}
+
+function showLesion({ lesion, name }) {
   $("#chosen-title").textContent = `Lesion ${lesion.label}${name && ": " + name}`;
   $("#chosen .profiles").replaceChildren(...[0, 1, 2].map((axis) => profileChart(lesion, axis)));
   const volumes = lesion.thresholds.filter(([, ml]) => ml !== null).map(([title, ml]) => `${title}: ${number(ml)}`);
-  $("#thresholds").textContent = `mL by threshold, on the original · ${volumes.join(" · ")}`;
+  $("#thresholds").textContent = volumes.length ? `mL by threshold, on the original · ${volumes.join(" · ")}` : "";
+}
+
+function showStills(html, { preview }) {
+  if (html) $("#stills").innerHTML = html;
+  for (const card of $$("#gallery > div")) $(".profiles", card).append(profileChart(preview.lesions.get(+card.dataset.label), 0));
+}
+
+/** Shows the server's answer. The chosen lesion is found again by where it lies. */
+function adopt({ report, html }, packed, onAdopted) {
+  const pointMm = chosenRow()?.point_mm;
+  review.adopt(report);
+  onAdopted();
+  if (viewer && `${report.volumes.affine} ${report.volumes.shape}` !== `${data.volumes.affine} ${data.volumes.shape}`) return location.reload();
+  const parts = element("template", { innerHTML: html }).content;
+  $("#notes").replaceWith($("#notes", parts));
+  table.adopt($("tbody", parts), $("#summary", parts));
+  viewer?.update(packed);
+  if (!viewer) Object.assign(early, packed);
+  const away = ({ point_mm }) => Math.hypot(...point_mm.map((mm, axis) => mm - pointMm[axis]));
+  if (pointMm) chosen = viewer?.labelAt(pointMm) || report.lesions.toSorted((a, b) => away(a) - away(b))[0]?.label;
+  show();
 }
 
 function choose(id, go) {
-  const mergeable = !review.isExcluded(id) && !review.isSplit(id) && !review.group(chosen).includes(id);
-  const merging = task?.action === "merge" && mergeable;
-  task = null;
-  if (merging) review.merge([chosen, id]);
+  const [before, row] = [chosenRow(), review.preview.row(id)];
+  if (!row) return;
+  if (task?.action === "merge") {
+    if (before.group.includes(row.pieces[0])) return prompt(`That is lesion ${chosen} itself. Click another, or Cancel.`);
+    if (row.fate) return prompt(`Lesion ${id} is ${row.fate}. Click another, or Cancel.`);
+    if (!row.counts) return prompt(`Lesion ${id} is not counted. Tick it first, or click another.`);
+    review.merge([before, row]);
+  }
   chosen = id;
-  show();
+  begin(null);
   table.reveal(id);
-  const row = review.rows.find((each) => each.id === id);
-  if (go) viewer?.goTo(row.point_mm, row.extent_mm);
+  if (go) viewer?.goTo(row.point_mm, row.lesion?.extent_mm);
 }
 
-function clickedImage(pointMm, label) {
+function clickedImage(pointMm, label, isAir) {
   if (task?.action === "add" || task?.action === "mass") {
-    if (label && !task.points.length) {
-      $("#prompt span").textContent = `That is inside lesion ${label}. To give it an outline of its own, use Split.`;
-      return;
-    }
+    if (!task.points.length && label) return prompt(`That is inside lesion ${label}. To give it an outline of its own, use Split or Cut.`);
+    if (!task.points.length && isAir && task.action === "add") return prompt("There is no uptake there. Click the middle of the missed lesion.");
     task.points.push(pointMm);
-    if (task.action === "add" || task.points.length > 1) choose(review.add(task.points), false);
-    else show();
+    if (task.action === "mass" && task.points.length < 2) return show();
+    review.add(task.points);
+    choose(review.preview.steps.at(-1).ids[0], false);
   } else if (task?.action === "split") {
-    if (label === chosen && !task.points.some((point) => `${point}` === `${pointMm}`)) task.points.push(pointMm);
+    if (label !== chosen) return prompt(`Click inside the outline of lesion ${chosen}.`);
+    if (!task.points.some((point) => `${point}` === `${pointMm}`)) task.points.push(pointMm);
     show();
-    if (label !== chosen) $("#prompt span").textContent = `Click inside the outline of lesion ${chosen}.`;
-  } else if (label) choose(label, false);
+  } else if (label && task?.action !== "cut") choose(label, false);
+}
+
+function stroked(strokeMm, along, labels) {
+  if (labels.includes(chosen)) review.cut(chosenRow(), strokeMm, along);
+  else prompt(`The stroke must cross the outline of lesion ${chosen}.`);
 }
 
 function leaveOut(labels) {
-  const ids = labels.filter((id) => !review.isExcluded(id) && !review.isSplit(id));
-  if (!ids.length) return;
-  review.exclude(ids, true);
-  $("#next").textContent = `Left out ${ids.join(", ")}. Undo brings them back.`;
+  const rows = review.preview.rows.filter(({ id, counts, fate }) => labels.includes(id) && counts && !fate);
+  review.count(rows, false);
+  if (rows.length) tell(`Left out ${rows.map(({ id }) => id).join(", ")}. Undo brings them back.`);
 }
 
 function begin(action) {
   task = action && { action, points: [] };
   show();
+  if (action && action !== "merge") $("#viewer").scrollIntoView({ block: "nearest" });
 }
 
-/** A browser renames a second edits.json, and the first would then be replayed in its place. */
-function save() {
-  const time = new Date().toLocaleString("sv").replace(/[-:]/g, "").replace(" ", "-");
-  saved = { edits: review.edits, name: `edits-${time}.json` };
-  const href = URL.createObjectURL(new Blob([review.toText()], { type: "application/json" }));
-  element("a", { href, download: saved.name }).click();
-  show();
-}
-
-const kindOf = (label) => (review.isExcluded(label) ? "excluded" : label === chosen ? "chosen" : "counted");
+const kindOf = (label) => (!review.preview.row(label)?.counts ? "excluded" : label === chosen ? "chosen" : "counted");
 
 $("#add").onclick = () => begin("add");
 $("#add-mass").onclick = () => begin("mass");
 $("#merge").onclick = () => begin("merge");
-$("#split").onclick = () => (review.isMerged(chosen) ? review.unmerge(chosen) : begin("split"));
+$("#cut").onclick = () => begin("cut");
+$("#split").onclick = () => (review.mergesOf(chosenRow()).length ? review.remove(review.mergesOf(chosenRow())) : begin("split"));
+$("#grow").onclick = () => review.resize(chosenRow(), true);
+$("#shrink").onclick = () => review.resize(chosenRow(), false);
 $("#cancel").onclick = () => begin(null);
-$("#finish").onclick = () => review.split(chosen, task.points);
+$("#finish").onclick = () => review.split(chosenRow(), task.points);
 $("#undo").onclick = () => review.undo();
-$("#save").onclick = save;
-addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
-  if (key === "Escape") begin(null);
-  if (ctrlKey || metaKey || target.matches(".name, #top")) return;
-  if (key.toLowerCase() === "x") $('.chosen [type="checkbox"]')?.click();
-  else $$('[name="image"]')[key - 1]?.click();
+$("#save").onclick = () => {
+  if (task?.points.length) return prompt("Finish or cancel this edit first.");
+  begin(null);
+  keeper.finish();
+};
+const KEYS = { x: '.chosen [type="checkbox"]', "+": "#grow", "-": "#shrink", c: data.served && "#save" };
+addEventListener("keydown", (event) => {
+  const key = event.key?.toLowerCase();
+  if (key === "escape") {
+    $("#edits").open = false;
+    begin(null);
+  }
+  if (event.target.matches(".name, #top, select") || event.altKey) return;
+  if (event.ctrlKey || event.metaKey) {
+    if (key !== "z" || event.shiftKey) return;
+    event.preventDefault();
+    if (task?.points.pop()) show();
+    else review.undo();
+  } else if (!event.repeat) (KEYS[key] ? $(KEYS[key]) : $$('[name="image"]')[key - 1])?.click();
 });
-addEventListener("beforeunload", (event) => review.edits === (saved?.edits ?? review.earlier) || event.preventDefault());
+addEventListener("beforeunload", (event) => (keeper.isSafe && !task?.points.length) || event.preventDefault());
 
-for (const card of $$("#gallery > div")) $(".profiles", card).append(profileChart(review.lesions.get(+card.dataset.label), 0));
-$("#desk").style.setProperty("--above", `${Math.min($("#desk").offsetTop, 160)}px`);
+showStills(null, review);
+$("#desk").style.setProperty("--above", `${Math.min($("#desk").offsetTop, 190)}px`);
 show();
+keeper.restore();
 
 try {
-  viewer = await Viewer.open(data, kindOf, clickedImage, leaveOut);
+  viewer = await Viewer.open(data, { kindOf, onClick: clickedImage, onBox: leaveOut, onStroke: stroked });
+  viewer.update(early);
 } catch (error) {
   console.warn(error);
   $("#viewer").hidden = true;
   $("#no-viewer").hidden = false;
 }
-const first = data.lesions.find(({ label }) => !review.isExcluded(label));
-if (first) choose(first.label, false);
-if (first) viewer?.goTo(first.point_mm);
+const [largest] = review.preview.rows.filter(({ lesion, counts }) => lesion && counts).sort((a, b) => b.lesion.volume_ml - a.lesion.volume_ml);
+if (largest && !chosen) choose(largest.id, false);
+if (chosen) viewer?.goTo(chosenRow().point_mm);
 show();
 document.body.dataset.viewer = viewer ? "ready" : "absent";

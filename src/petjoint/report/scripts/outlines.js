@@ -3,9 +3,11 @@
 const COLOURS = { counted: "#e6391e", excluded: "#1e88e5", chosen: "#00a651", cursor: "#e09a00" };
 // Red is lost on a hot colour map.
 const COLOURS_ON_COLOUR = { counted: "#22e0ff", excluded: "#9a9ab8", chosen: "#19e06e" };
+// Any closer, two numbers read as one.
+const NUMBER_GAP_PX = 12;
 
 /** Outlines and numbers the labels of a grid. `place` takes a grid position to the canvas. */
-function drawOutlines(context, [columns, rows], labelAt, place, kindOf, colours = COLOURS) {
+function drawOutlines(context, [columns, rows], labelAt, place, frame, kindOf, colours = COLOURS) {
   const found = new Map();
   const at = (u, v) => (u < 0 || v < 0 || u >= columns || v >= rows ? 0 : labelAt(u, v));
   for (let v = 0; v < rows; v++)
@@ -29,13 +31,22 @@ function drawOutlines(context, [columns, rows], labelAt, place, kindOf, colours 
     context.strokeStyle = colours[kindOf(label)];
     context.stroke(path);
   }
-  // Where numbers would collide, the first in that order wins.
+  // A number takes the first free place around its outline's corner, if there is one.
   const written = [];
+  const isFree = ([x, y, width]) => written.every(([u, v, taken]) => x > u + taken + NUMBER_GAP_PX || u > x + width + NUMBER_GAP_PX || Math.abs(v - y) > 13);
+  const isInside = ([x, y, width]) => x > frame[0] && x + width < frame[0] + frame[2] && y - 10 > frame[1] && y < frame[1] + frame[3];
   for (const [label, { corner: [x, y] }] of ranked) {
-    if (written.some((other) => Math.abs(other[0] - x) < 28 && Math.abs(other[1] - y) < 22)) continue;
-    written.push([x, y]);
-    drawTag(context, label, [x + 2, y - 3], colours[kindOf(label)], colours === COLOURS ? "white" : "black");
+    const { width } = context.measureText(label);
+    const box = [[x + 2, y - 3], [x + 4, y + 11], [x - width - 8, y - 3], [x - width - 8, y + 11]].map((at) => [...at, width]).find((each) => isInside(each) && isFree(each));
+    if (!box) continue;
+    written.push(box);
+    drawTag(context, label, box.slice(0, 2), colours[kindOf(label)], colours === COLOURS ? "white" : "black");
   }
+}
+
+function drawStroke(context, places) {
+  Object.assign(context, { strokeStyle: COLOURS.cursor, lineWidth: 2 });
+  context.stroke(new Path2D(`M${places.join("L")}`));
 }
 
 /** A halo keeps the text legible over uptake and over outlines. */

@@ -10,7 +10,7 @@ const NIFTI_UINT8 = 2;
 const NIFTI_FLOAT32 = 16;
 
 class Planes {
-  constructor(volumes, view, onMove) {
+  constructor(volumes, view) {
     Object.assign(this, { volumes, view });
     this.niivue = new niivue.Niivue({
       isRadiologicalConvention: true,
@@ -22,9 +22,7 @@ class Planes {
       clipPlaneHotKey: "",
       loadingText: "",
       logLevel: "error",
-      mouseEventConfig: { leftButton: { primary: niivue.DRAG_MODE.crosshair }, rightButton: niivue.DRAG_MODE.none, centerButton: niivue.DRAG_MODE.none },
     });
-    this.niivue.onLocationChange = ({ frac }) => onMove(volumes.nearest([...frac].map((share, axis) => share * volumes.shape[axis] - 0.5)));
     // NiiVue would fit the whole volume in each tile. These two make it fill the tile with our field of view.
     this.niivue.calculateWidthHeight = (type, scale, width, height) => [width, height];
     const wholeField = this.niivue.screenFieldOfViewExtendedVox.bind(this.niivue);
@@ -86,6 +84,22 @@ class Planes {
     });
   }
 
+  planeAt([x, y]) {
+    const { clientWidth, clientHeight } = $("#slices");
+    return PLANES[y < clientHeight / 2 ? 0 : x < clientWidth / 2 ? 1 : 2];
+  }
+
+  /** The position in voxels of a place on the canvas, in a plane's slice. */
+  positionAt(plane, place) {
+    const { rectangle, mmPerPixel, centreMm } = this.#field(plane);
+    const position = [...this.view.cursor];
+    place.forEach((pixel, side) => {
+      const mm = centreMm[side] + (rectangle[side] + rectangle[side + 2] / 2 - pixel) * mmPerPixel;
+      position[plane.axes[side]] = mm / this.volumes.spacing_mm[plane.axes[side]] - 0.5;
+    });
+    return position;
+  }
+
   /** Whether every plane has the cursor in sight. */
   showsCursor() {
     return PLANES.every((plane) => {
@@ -121,9 +135,10 @@ class Planes {
       context.save();
       context.clip(frame);
       const labelAt = (u, v) => volumes.labels[u * strides[across] + v * strides[up] + view.cursor[depth] * strides[depth]];
-      if (view.outlines) drawOutlines(context, [volumes.shape[across], volumes.shape[up]], labelAt, place, view.kindOf, view.grey ? COLOURS : COLOURS_ON_COLOUR);
+      if (view.outlines) drawOutlines(context, [volumes.shape[across], volumes.shape[up]], labelAt, place, field.rectangle, view.kindOf, view.grey ? COLOURS : COLOURS_ON_COLOUR);
       for (const { voxel, text } of view.pins)
         if (Math.abs(voxel[depth] - view.cursor[depth]) <= 1) drawPin(context, place(voxel[across], voxel[up]), text);
+      if (view.stroke?.plane === plane) drawStroke(context, view.stroke.places);
       drawCursor(context, place(view.cursor[across], view.cursor[up]));
       drawCaption(context, field.rectangle, plane.title, plane.sides, view.light ? "#14629e" : "#9fd0f7");
       Object.assign(context, { strokeStyle: "#8888", lineWidth: 1 });

@@ -1,5 +1,5 @@
 // The maximum intensity projection, which turns about the body's long axis.
-// A click picks the hottest voxel under it, and a drag picks the lesions in a box.
+// A click picks the hottest voxel under it, and a drag picks the lesions in a box. A finger's drag scrolls the page.
 
 const TURNED_SIDES = { 0: "RL", 90: "AP", 180: "LR", "-180": "LR", "-90": "PA" };
 const LEAST_DRAG_PX = 6;
@@ -7,15 +7,16 @@ const LEAST_DRAG_PX = 6;
 class Projection {
   constructor(volumes, view, onPick, onBox) {
     Object.assign(this, { volumes, view, canvas: $("#projection canvas"), stepMm: Math.max(...volumes.spacing_mm.slice(0, 2)) });
-    this.canvas.onpointerdown = ({ button, pointerId, offsetX, offsetY }) => {
+    this.canvas.onpointerdown = ({ button, pointerId, pointerType, offsetX, offsetY }) => {
       if (button) return;
       this.canvas.setPointerCapture(pointerId);
-      this.drag = { from: [offsetX, offsetY] };
+      this.drag = { from: [offsetX, offsetY], isTouch: pointerType === "touch" };
     };
     this.canvas.onpointermove = ({ offsetX, offsetY }) => {
       if (!this.drag) return;
       const [x, y] = this.drag.from;
       this.drag.to = Math.hypot(offsetX - x, offsetY - y) > LEAST_DRAG_PX ? [offsetX, offsetY] : null;
+      if (this.drag.to && this.drag.isTouch) this.drag = null;
       this.draw();
     };
     this.canvas.onpointerup = () => {
@@ -97,7 +98,7 @@ class Projection {
     const context = freshContext(canvas);
     context.imageSmoothingQuality = "high";
     context.drawImage(this.picture, left, top, width, height);
-    if (view.outlines) drawOutlines(context, [columns, rows], (u, z) => this.labels[u + z * columns], place, view.kindOf);
+    if (view.outlines) drawOutlines(context, [columns, rows], (u, z) => this.labels[u + z * columns], place, [0, 0, canvas.clientWidth, canvas.clientHeight], view.kindOf);
     for (const { voxel, text } of view.pins) drawPin(context, placeVoxel(voxel), text);
     drawCursor(context, placeVoxel(view.cursor));
     if (this.drag?.to) {

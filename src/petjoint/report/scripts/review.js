@@ -1,142 +1,114 @@
-// The review is its list of edits. Each has the ids of the rows at its points: a lesion's label, or for a lesion
-// that an addition or a split is yet to make, a new id.
+// The review is its list of edits. A change adds to the list or removes from it, and never rewrites an edit.
 
-const isAddition = (id) => `${id}`.startsWith("+");
+const GROWTH = 1.25;
 
 class Review {
   #history = [];
-  #newIds = 0;
 
-  constructor(data, onChange) {
-    Object.assign(this, { data, onChange });
-    this.lesions = new Map(data.lesions.map((lesion) => [lesion.label, lesion]));
-    this.edits = this.earlier = data.edits.map(({ edit, labels }) => ({ ...edit, ids: labels }));
+  constructor(report, onChange) {
+    this.onChange = onChange;
+    this.adopt(report);
+  }
+
+  /** Starts from a report's own edits. */
+  adopt(report) {
+    this.report = report;
+    this.edits = this.reported = report.edits.map(({ edit }) => edit);
+    this.preview = new Preview(report, this.edits);
+    this.keptMm = this.preview.keptMm;
   }
 
   get changed() {
-    return this.edits !== this.earlier;
+    return JSON.stringify(this.edits) !== JSON.stringify(this.reported);
   }
 
   get canUndo() {
     return this.#history.length > 0;
   }
 
-  /** The lesions, then those still to be made. */
-  get rows() {
-    const parts = (edit) => edit.ids.map((id, part) => ({ id, point_mm: edit.points_mm[part] }));
-    const made = this.edits.filter((edit) => edit.makesRows).flatMap(parts);
-    return [...this.data.lesions.map((lesion) => ({ id: lesion.label, ...lesion })), ...made];
+  /** Typing one name is one edit. */
+  name(row, name) {
+    const edit = { action: "name", points_mm: [row.pieces[0].point_mm], name };
+    if (this.typed === keyOf(edit)) this.#become([...this.edits.slice(0, -1), edit]);
+    else this.change([...this.edits, edit]);
+    this.typed = keyOf(edit);
   }
 
-  /** The rows that the reviewer decides on: not those that regions exclude or that are to be split. */
-  get openRows() {
-    return this.rows.filter((row) => !row.by_region && !this.isSplit(row.id));
+  /** It is said of each piece, and so outlasts their merge. */
+  count(rows, counts) {
+    const pieces = new Set(rows.filter((row) => row.counts !== counts).flatMap(({ group }) => group));
+    const action = counts ? "count" : "exclude";
+    if (pieces.size) this.#append(...[...pieces].map(({ point_mm }) => ({ action, points_mm: [point_mm] })));
   }
 
-  get countedRows() {
-    return this.openRows.filter(({ id }) => !this.isExcluded(id));
+  merge(rows) {
+    this.#append({ action: "merge", points_mm: rows.map(({ pieces }) => pieces[0].point_mm) });
   }
 
-  /** The row and those that it is to be merged with. */
-  group(id) {
-    const ids = new Set([id]);
-    for (const member of ids) for (const edit of this.#on([member], "merge")) edit.ids.forEach((other) => ids.add(other));
-    return [...ids];
-  }
-
-  isSplit(id) {
-    return this.edits.some((edit) => edit.whole === id);
-  }
-
-  /** Whether the row is, or is to be, one of several merged lesions. */
-  isMerged(id) {
-    return this.#on([id], "merge").length > 0;
-  }
-
-  isExcluded(id) {
-    const group = this.group(id);
-    if (this.lesions.get(id)?.by_region || this.#on(group, "exclude").length) return true;
-    return group.every((member) => this.#isLeftOut(member)) && !this.#on(group, "count").length;
-  }
-
-  nameOf(id) {
-    return this.#on(this.group(id), "name").at(-1)?.name ?? (this.#isLeftOut(id) ? this.lesions.get(id).name : "");
-  }
-
-  name(id, name) {
-    this.#replace(this.#on(this.group(id), "name"), name ? [{ ...this.#edit("name", [id]), name }] : []);
-  }
-
-  exclude(ids, excluded) {
-    const members = ids.flatMap((id) => this.group(id));
-    const said = [...this.#on(members, "exclude"), ...this.#on(members, "count")];
-    const differing = ids.filter((id) => this.group(id).every((member) => this.#isLeftOut(member)) !== excluded);
-    this.#replace(said, differing.map((id) => this.#edit(excluded ? "exclude" : "count", [id])));
-  }
-
-  merge(ids) {
-    this.#replace([], [this.#edit("merge", ids)]);
-  }
-
-  unmerge(id) {
-    this.#replace(this.#on(this.group(id), "merge"), []);
+  mergesOf(row) {
+    const ids = row.group.map(({ id }) => id);
+    return this.preview.steps.filter((step) => step.edit.action === "merge" && ids.includes(step.ids[0]));
   }
 
   add(pointsMm) {
-    const id = `+${++this.#newIds}`;
-    this.#replace([], [{ action: "add", points_mm: pointsMm, ids: [id], makesRows: true }]);
-    return id;
+    this.#append({ action: "add", points_mm: pointsMm });
   }
 
-  /** What was said of the whole would otherwise pass to whichever part held its point. */
-  split(id, pointsMm) {
-    const ids = pointsMm.map((_, part) => `${id}${String.fromCharCode(97 + part)}`);
-    const said = [...this.#on([id], "name"), ...this.#on([id], "exclude")];
-    this.#replace(said, [{ action: "split", points_mm: pointsMm, ids, whole: id, makesRows: true }]);
+  split(row, pointsMm) {
+    this.#append({ action: "split", points_mm: pointsMm, whole_mm: row.point_mm });
   }
 
-  /** Edits of the rows that it would have made go with it. */
-  remove(edit) {
-    const dependent = edit.makesRows ? this.edits.filter((other) => other.ids.some((id) => edit.ids.includes(id))) : [];
-    this.#replace([edit, ...dependent], []);
+  cut(row, strokeMm, along) {
+    this.#append({ action: "cut", points_mm: [row.point_mm, ...strokeMm], along });
+  }
+
+  /** By at least a voxel, from the size that was last asked for if the lesion is yet to take it. */
+  resize(row, grows) {
+    const last = this.preview.steps.findLast(({ edit, ids }) => edit.action === "resize" && ids[0] === row.id)?.edit;
+    const [now, voxel] = [row.pieces[0].resized && last ? last.volume_ml : row.lesion.volume_ml, this.report.voxel_ml];
+    const volume = grows ? Math.max(now * GROWTH, now + voxel) : Math.max(Math.min(now / GROWTH, now - voxel), voxel);
+    const edit = { action: "resize", points_mm: [row.point_mm], volume_ml: +volume.toPrecision(4) };
+    this.change([...(last && last === this.edits.at(-1) ? this.edits.slice(0, -1) : this.edits), edit]);
+  }
+
+  /** What was later done to the lesions that these steps made goes with them. */
+  remove(steps) {
+    const { preview } = this;
+    const removed = new Set(steps);
+    for (const step of removed) {
+      const [time, { action }] = [preview.steps.indexOf(step), step.edit];
+      if (!["add", "merge", ...DIVIDING].includes(action)) continue;
+      const made = preview.wholeAt(time, step.ids, action === "merge").map(({ id }) => id);
+      for (const later of preview.steps.slice(time + 1))
+        if (later.ids.some((id) => made.includes(id)) && (action !== "merge" || later.edit.action === "name")) removed.add(later);
+    }
+    this.change(preview.steps.filter((step) => !removed.has(step)).map(({ edit }) => edit));
   }
 
   undo() {
-    this.#become(this.#history.pop());
+    if (this.canUndo) this.#become(...this.#history.pop());
   }
 
   /** The file that `petjoint run --edits` reads. */
-  toText() {
-    const kept = this.countedRows;
-    const keptIds = kept.map(({ id }) => id);
-    // An earlier merge that has been removed leaves parts that were seen all the same.
-    const parts = this.earlier.filter((edit) => edit.action === "merge" && keptIds.includes(edit.ids[0]));
-    const keptMm = [...kept.map((row) => row.point_mm), ...parts.flatMap((edit) => edit.points_mm)];
-    const edits = this.edits.map(({ action, points_mm, name }) => ({ action, points_mm, name: name || undefined }));
+  toText(confirmed = true, edits = this.edits) {
+    const entries = edits.map(({ whole_mm, ...edit }) => edit);
     const lines = (items) => `[${items.map((item) => "\n  " + JSON.stringify(item))}\n ]`;
-    return `{\n "format_version": ${this.data.format_version},\n "edits": ${lines(edits)},\n "kept_mm": ${lines(keptMm)}\n}\n`;
+    const state = confirmed ? "" : ',\n "confirmed": false';
+    return `{\n "format_version": ${this.report.format_version},\n "edits": ${lines(entries)},\n "kept_mm": ${lines(this.keptMm)}${state}\n}\n`;
   }
 
-  #isLeftOut(id) {
-    return Boolean(this.lesions.get(id)?.left_out) || this.earlier.some((edit) => edit.action === "count" && edit.ids[0] === id);
+  change(edits) {
+    this.#history.push([this.edits, this.keptMm]);
+    this.#become(edits);
   }
 
-  #on(ids, action) {
-    return this.edits.filter((edit) => edit.action === action && edit.ids.some((id) => ids.includes(id)));
+  #append(...edits) {
+    this.change([...this.edits, ...edits]);
   }
 
-  #edit(action, ids) {
-    const rows = this.rows;
-    return { action, ids, points_mm: ids.map((id) => rows.find((row) => row.id === id).point_mm) };
-  }
-
-  #replace(removed, added) {
-    this.#history.push(this.edits);
-    this.#become([...this.edits.filter((edit) => !removed.includes(edit)), ...added]);
-  }
-
-  #become(edits) {
-    this.edits = edits;
+  #become(edits, keptMm) {
+    Object.assign(this, { edits, typed: null, preview: new Preview(this.report, edits) });
+    this.keptMm = keptMm ?? this.preview.keptMm;
     this.onChange();
   }
 }

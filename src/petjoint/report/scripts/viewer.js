@@ -1,24 +1,34 @@
 // The viewer as a whole: its controls, its cursor and the values there.
 
 class Viewer {
-  /** `onClick` is given the RAS point and the label that a click lands on, and `onBox` the labels in a dragged box. */
-  static async open(data, kindOf, onClick, onBox) {
+  /** `kindOf` says how to draw a label. `onClick` is given a click's RAS point, its label and whether it is in air,
+   * `onBox` the labels in a dragged box, and `onStroke` a stroke's points, the direction of view and the labels crossed. */
+  static async open(data, handlers) {
     $("#viewer").hidden = false;
-    const viewer = new Viewer(data, await Volumes.unpack(data.volumes), kindOf, onClick, onBox);
+    const viewer = new Viewer(data, await Volumes.unpack(data.volumes), handlers);
     await viewer.planes.attach(data.underlay);
     viewer.#listen();
     viewer.#readControls();
     return viewer;
   }
 
-  constructor(data, volumes, kindOf, onClick, onBox) {
+  constructor(data, volumes, { kindOf, onClick, onBox, onStroke }) {
     const middle = volumes.shape.map((count) => count >> 1);
     const view = { cursor: middle, centre: middle, zoom: 1, pins: [], kindOf };
     Object.assign(this, { data, volumes, view, onClick });
-    this.planes = new Planes(volumes, view, (voxel) => {
-      view.cursor = voxel;
-      if (!this.dragging && !this.planes.showsCursor()) view.centre = voxel;
-      this.draw();
+    this.planes = new Planes(volumes, view);
+    watchPlanes(this.planes, view, {
+      move: (voxel, isDragging) => {
+        view.cursor = voxel;
+        if (!isDragging && !this.planes.showsCursor()) view.centre = voxel;
+        this.draw();
+      },
+      click: () => this.#clicked(),
+      draw: () => this.draw(),
+      stroke: (positions, depth) => {
+        const along = volumes.affine.slice(0, 3).map((row) => +(row[depth] / volumes.spacing_mm[depth]).toFixed(6));
+        onStroke(positions.map((position) => volumes.toWorld(position)), along, labelsAlong(volumes, positions));
+      },
     });
     const pick = (voxel) => {
       view.cursor = view.centre = voxel;
@@ -35,16 +45,14 @@ class Viewer {
       if (target.id === "zoom") this.view.centre = this.view.cursor;
       this.#readControls();
     };
-    $("#slices").addEventListener("pointerdown", () => (this.dragging = true));
-    addEventListener("pointerup", () => (this.dragging = false));
-    $("#slices").addEventListener("click", () => this.#clicked());
     new ResizeObserver(() => this.draw()).observe($("#panes"));
   }
 
   #clicked() {
     const { cursor } = this.view;
     if (!this.planes.showsCursor()) this.view.centre = cursor;
-    this.onClick(this.volumes.toWorld(cursor), this.volumes.labels[this.volumes.index(cursor)]);
+    const { volumes } = this;
+    this.onClick(volumes.toWorld(cursor), volumes.labelAt(cursor), volumes.images.denoised[volumes.index(cursor)] < volumes.air);
     this.draw();
   }
 
@@ -73,7 +81,20 @@ class Viewer {
     this.#readControls();
   }
 
-  setPins(pins) {
+  labelAt(pointMm) {
+    return this.volumes.labelAt(this.volumes.toVoxel(pointMm));
+  }
+
+  update(packed) {
+    this.volumes.update(packed);
+    if (packed.denoised && this.view.image !== "original") this.colouring = null;
+    if (packed.labels) this.projecting = null;
+    this.draw();
+  }
+
+  setTask(pins, isCutting) {
+    this.view.isCutting = isCutting;
+    $("#marks").classList.toggle("cutting", isCutting);
     this.view.pins = pins.map(({ point_mm, text }) => ({ voxel: this.volumes.toVoxel(point_mm), text }));
     this.draw();
   }
@@ -103,7 +124,7 @@ class Viewer {
     $("#readout").replaceChildren(
       element("span", {}, `Cursor (${this.data.unit}${averaged}):`),
       ...values,
-      element("span", { id: "position" }, `RAS ${volumes.toWorld(view.cursor).map((mm) => mm.toFixed(1)).join(", ")} mm`),
+      element("span", { id: "position" }, `RAS ${volumes.toWorld(view.cursor).map((mm) => (+mm.toFixed(1)).toFixed(1)).join(", ")} mm`),
     );
   }
 }

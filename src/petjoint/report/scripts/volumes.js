@@ -2,25 +2,35 @@
 
 class Volumes {
   static async unpack(header) {
-    const volumes = Object.assign(new Volumes(), header);
-    const [original, denoised, change, labels] = await Promise.all(
-      ["original", "denoised", "corrected", "labels"].map((name) => volumes.#codes(name)),
-    );
-    const valueOf = Float32Array.from({ length: 1 << 16 }, (_, code) => Math.sinh(((code << 16) >> 16) * header.step) * header.level);
+    const volumes = Object.assign(new Volumes(), header, { images: {} });
+    volumes.update(await Volumes.inflate(Object.fromEntries($$("[data-packed]").map((part) => [part.dataset.packed, part.textContent]))));
+    return volumes;
+  }
+
+  static async inflate(texts) {
+    const inflate = async ([name, text]) => {
+      const packed = await fetch("data:;base64," + text);
+      const inflated = new Response(packed.body.pipeThrough(new DecompressionStream("deflate")));
+      return [name, new Uint8Array(await inflated.arrayBuffer())];
+    };
+    return Object.fromEntries(await Promise.all(Object.entries(texts).map(inflate)));
+  }
+
+  /** Takes whichever volumes are given. The corrected one is packed as a change to the denoised. */
+  update(packed) {
+    const [original, denoised, change, labels] = ["original", "denoised", "corrected", "labels"].map((name) => packed[name] && this.#codes(packed[name]));
+    const valueOf = Float32Array.from({ length: 1 << 16 }, (_, code) => Math.sinh(((code << 16) >> 16) * this.step) * this.level);
     const values = (codes, changes) => {
       const decoded = new Float32Array(codes.length);
       for (let index = 0; index < codes.length; index++) decoded[index] = valueOf[(codes[index] + (changes ? changes[index] : 0)) & 0xffff];
       return decoded;
     };
-    volumes.images = { original: values(original), denoised: values(denoised), corrected: values(denoised, change) };
-    volumes.labels = labels;
-    return volumes;
+    if (original) this.images.original = values(original);
+    if (denoised) Object.assign(this.images, { denoised: values(denoised), corrected: values(denoised, change) });
+    this.labels = labels ?? this.labels;
   }
 
-  async #codes(name) {
-    const packed = await fetch("data:;base64," + $("#packed-" + name).textContent);
-    const inflated = new Response(packed.body.pipeThrough(new DecompressionStream("deflate")));
-    const bytes = new Uint8Array(await inflated.arrayBuffer());
+  #codes(bytes) {
     const [nx, ny, nz] = this.shape;
     const codes = new Uint16Array(nx * ny * nz);
     for (let x = 0, from = 0, code = 0; x < nx; x++)
@@ -34,6 +44,10 @@ class Volumes {
 
   index([x, y, z]) {
     return x + this.shape[0] * (y + this.shape[1] * z);
+  }
+
+  labelAt(position) {
+    return this.labels[this.index(this.nearest(position))];
   }
 
   toWorld(voxel) {
