@@ -26,11 +26,14 @@ from petjoint.model.settings import Settings
 
 FORMAT_VERSION = 1
 _FILE = ".petjoint-given.npz"
-# These regions' names decide nothing, and may come from a file that is named after the patient.
-_NAMELESS = ("within", "exclude")
 
 
 def write_given(given: Given, scan: Image, folder: Path) -> None:
+    def name(option: str, region: Region) -> str:
+        """Only one that a table can show, since it may be that of a file named after the patient."""
+        is_shown = option != "exclude" and (option != "within" or len(given.regions[option]) > 1)
+        return region.name if is_shown and not region.is_empty else ""
+
     regions = [(option, region) for option, own in given.regions.items() for region in own]
     record = {
         "format_version": FORMAT_VERSION,
@@ -40,12 +43,7 @@ def write_given(given: Given, scan: Image, folder: Path) -> None:
         "edits": given.edits and given.edits.as_record(),
         "notes": given.notes,
         "regions": [
-            (
-                option,
-                each.label,
-                "" if option in _NAMELESS else each.name,
-                box_start(each.fractions.box).tolist(),
-            )
+            (option, each.label, name(option, each), box_start(each.fractions.box).tolist())
             for option, each in regions
         ],
     }
@@ -83,7 +81,7 @@ def read_given(folder: Path) -> tuple[Image, Settings, Given, dict[str, Any]]:
 def _psf(fwhm_mm: list[float], **others: Any) -> Psf:
     """Any filter for harmonisation has been chosen already, and is among the scan's facts."""
     x, y, z = fwhm_mm
-    return Psf((x, y, z), **others | {"earl_filters": ()})
+    return replace(Psf((x, y, z), **others), earl_filters=())
 
 
 def _inferred(folder: Path, run: dict[str, Any], scan: Image) -> Given:
