@@ -1,0 +1,1 @@
+"""Where the organs are, and which uptake is theirs."""

@@ -1,0 +1,88 @@
+"""The scan on a coarse grid.
+
+Positions throughout this layer are in millimetres from the first voxel of the scan, along its working axes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from petjoint.kernels.blur import blur
+from petjoint.kernels.trilinear import value_and_slope
+from petjoint.model.image import Image
+
+_VOXEL_MM = 8.0
+_LEAST_EXTENT_MM = (220, 140, 200)
+# Less than this is no adult's trunk, and no hot organ or tumour is as large.
+_LEAST_BODY_ML = 5000
+_AIR_SHARE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Values on a grid whose first voxel lies at `start_mm`."""
+
+    values: np.ndarray
+    spacing_mm: np.ndarray
+    start_mm: np.ndarray
+
+    def voxels(self, points_mm: np.ndarray) -> np.ndarray:
+        return (points_mm - self.start_mm) / self.spacing_mm
+
+    def at(self, points_mm: np.ndarray) -> np.ndarray:
+        """The edges extend outward."""
+        sampled = value_and_slope(self.values, np.ascontiguousarray(self.voxels(points_mm).reshape(-1, 3)))
+        return sampled[:, 0].reshape(points_mm.shape[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """`tissue` is the body's median uptake, and `axis_mm` the middle of the body in each slice."""
+
+    uptake: Volume
+    tissue: float
+    axis_mm: np.ndarray
+    length_mm: float
+
+    @classmethod
+    def of(cls, scan: Image) -> Overview | None:
+        """None if what the scan shows is too small to be a person's trunk."""
+        extent_mm = scan.spacing_mm * scan.data.shape
+        if (extent_mm < _LEAST_EXTENT_MM).any():
+            return None
+        factors = np.maximum(np.rint(_VOXEL_MM / scan.spacing_mm), 1).astype(int)
+        spacing_mm, coarse = scan.spacing_mm * factors, _block_means(scan.data, factors)
+        ordered = np.sort(coarse, axis=None)
+        least_voxels = int(1000 * _LEAST_BODY_ML / spacing_mm.prod())
+        tissue = ordered[-least_voxels]
+        for _ in range(4):
+            body_voxels = len(ordered) - np.searchsorted(ordered, _AIR_SHARE * tissue)
+            tissue = ordered[-(body_voxels // 2)]
+        if tissue <= 0:
+            return None
+        start_mm = (factors - 1) / 2 * scan.spacing_mm
+        body = coarse > _AIR_SHARE * tissue
+        # Weighing each row by its width squared lets the trunk outvote the arms.
+        rows = [body.sum(axis=1) ** 2.0 + 1e-6, body.sum(axis=0) ** 2.0 + 1e-6]
+        middle = [ndimage.gaussian_filter1d(np.arange(len(row)) @ row / row.sum(axis=0), 3) for row in rows]
+        axis_mm = np.transpose([*middle, np.arange(coarse.shape[2])]) * spacing_mm + start_mm
+        uptake = Volume(blur(coarse, _VOXEL_MM / 2 / spacing_mm), spacing_mm, start_mm)
+        return cls(uptake, float(tissue), axis_mm, float(extent_mm[2] - scan.spacing_mm[2]))
+
+    def holds(self, points_mm: np.ndarray) -> np.ndarray:
+        return (points_mm[..., 2] >= 0) & (points_mm[..., 2] <= self.length_mm)
+
+
+def _block_means(data: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The last slices may be all that shows of the brain, so a block that is not full counts too."""
+    for axis, factor in enumerate(factors):
+        along = np.moveaxis(data, axis, 0)
+        total, counts = along[::factor].astype(np.float32), np.ones(len(along[::factor]), np.float32)
+        for part in (along[first::factor] for first in range(1, factor)):
+            total[: len(part)] += part
+            counts[: len(part)] += 1
+        data = np.moveaxis(total / counts[:, None, None], 0, axis)
+    return np.ascontiguousarray(data)
