@@ -29,6 +29,14 @@ class Volume:
     spacing_mm: np.ndarray
     start_mm: np.ndarray
 
+    @classmethod
+    def of(cls, scan: Image, voxel_mm: float, sigma_mm: float) -> Volume:
+        """The scan, smoothed, on voxels of about that size."""
+        factors = np.maximum(np.rint(voxel_mm / scan.spacing_mm), 1).astype(int)
+        spacing_mm = scan.spacing_mm * factors
+        values = blur(_block_means(scan.data, factors), sigma_mm / spacing_mm)
+        return cls(values, spacing_mm, (spacing_mm - scan.spacing_mm) / 2)
+
     def voxels(self, points_mm: np.ndarray) -> np.ndarray:
         return (points_mm - self.start_mm) / self.spacing_mm
 
@@ -53,8 +61,8 @@ class Overview:
         extent_mm = scan.spacing_mm * scan.data.shape
         if (extent_mm < _LEAST_EXTENT_MM).any():
             return None
-        factors = np.maximum(np.rint(_VOXEL_MM / scan.spacing_mm), 1).astype(int)
-        spacing_mm, coarse = scan.spacing_mm * factors, _block_means(scan.data, factors)
+        uptake = Volume.of(scan, _VOXEL_MM, _VOXEL_MM / 2)
+        coarse, spacing_mm = uptake.values, uptake.spacing_mm
         ordered = np.sort(coarse, axis=None)
         least_voxels = int(1000 * _LEAST_BODY_ML / spacing_mm.prod())
         tissue = ordered[-least_voxels]
@@ -63,13 +71,11 @@ class Overview:
             tissue = ordered[-(body_voxels // 2)]
         if tissue <= 0:
             return None
-        start_mm = (factors - 1) / 2 * scan.spacing_mm
         body = coarse > _AIR_SHARE * tissue
         # Weighing each row by its width squared lets the trunk outvote the arms.
         rows = [body.sum(axis=1) ** 2.0 + 1e-6, body.sum(axis=0) ** 2.0 + 1e-6]
         middle = [ndimage.gaussian_filter1d(np.arange(len(row)) @ row / row.sum(axis=0), 3) for row in rows]
-        axis_mm = np.transpose([*middle, np.arange(coarse.shape[2])]) * spacing_mm + start_mm
-        uptake = Volume(blur(coarse, _VOXEL_MM / 2 / spacing_mm), spacing_mm, start_mm)
+        axis_mm = np.transpose([*middle, np.arange(coarse.shape[2])]) * spacing_mm + uptake.start_mm
         return cls(uptake, float(tissue), axis_mm, float(extent_mm[2] - scan.spacing_mm[2]))
 
     def holds(self, points_mm: np.ndarray) -> np.ndarray:
@@ -78,11 +84,11 @@ class Overview:
 
 def _block_means(data: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """The last slices may be all that shows of the brain, so a block that is not full counts too."""
-    for axis, factor in enumerate(factors):
-        along = np.moveaxis(data, axis, 0)
+    for axis in np.flatnonzero(factors > 1):
+        along, factor = np.moveaxis(data, axis, 0), factors[axis]
         total, counts = along[::factor].astype(np.float32), np.ones(len(along[::factor]), np.float32)
         for part in (along[first::factor] for first in range(1, factor)):
             total[: len(part)] += part
             counts[: len(part)] += 1
         data = np.moveaxis(total / counts[:, None, None], 0, axis)
-    return np.ascontiguousarray(data)
+    return data
