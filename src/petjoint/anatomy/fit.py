@@ -89,14 +89,10 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
     chests_mm = np.arange(-250, overview.length_mm + 350, _SEARCH_STEP_MM)
     offsets_mm = np.stack(np.meshgrid(across, across, [0]), axis=-1).reshape(-1, 3) * (8, 14, 0)
 
-    def axis_at(z_mm: np.ndarray) -> np.ndarray:
-        x_mm, y_mm = (np.interp(z_mm, overview.axis_mm[:, 2], line) for line in overview.axis_mm.T[:2])
-        return np.stack([x_mm, y_mm, z_mm], axis=-1)
-
     midline_mm = mean[list(ORGANS).index("bladder"), :3] * (1, 1, 0)
     totals, centres = np.zeros(len(chests_mm)), np.full((len(chests_mm), len(mean), 3), np.nan)
     for organ in np.flatnonzero(_WEIGHTS >= 50):
-        places = axis_at(heights_mm)[:, None] + offsets_mm + (mean[organ, :3] - midline_mm) * (1, 1, 0)
+        places = overview.axis_at(heights_mm)[:, None] + offsets_mm + (mean[organ, :3] - midline_mm) * (1, 1, 0)
         probes = atlas().probes[organ, :_SEARCH_PROBES] @ mean[organ, STRETCH_INDEX]
         first = np.rint(overview.uptake.voxels(places)).astype(np.int32)
         steps = np.rint(probes / overview.uptake.spacing_mm).astype(np.int32)
@@ -116,7 +112,7 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
     starts = []
     for peak in peaks[np.argsort(-totals[peaks])][:_STARTS]:
         layout = mean.copy()
-        layout[:, :3] += axis_at(chests_mm[peak]) - midline_mm
+        layout[:, :3] += overview.axis_at(chests_mm[peak]) - midline_mm
         if not starts or totals[peak] > 0.7 * totals.max():
             starts.append((layout, centres[peak]))
     return starts

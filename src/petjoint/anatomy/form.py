@@ -1,7 +1,5 @@
 """The shape of the uptake that a region is part of, whatever outline it was given."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,36 +9,48 @@ from petjoint.anatomy.overview import Volume
 from petjoint.model.patch import box_between, box_start, grow_box
 
 _AROUND_MM = 32
-_HEIGHT = 0.55
+_HEIGHTS = (0.5, 0.62, 0.74)
+# A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
+_ROUND = 0.72
+_LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
 
 
 @dataclass(frozen=True)
 class Form:
-    """All that is connected to a region's hottest point at about half its height above its surroundings.
-
-    `roundness` is its volume over that of a ball whose points are as far from their centre: 1 for a ball, 0.7
-    for an egg twice as long as wide, and less for a tube, a wall or a network.
-    """
+    """All that is connected to a point, down to some share of its height. `width_mm` is that of a tube."""
 
     volume_ml: float
-    roundness: float
+    is_round: bool
     width_mm: float
-    peak_mm: np.ndarray
-    peak: float
 
-    @classmethod
-    def of(cls, uptake: Volume, points_mm: np.ndarray, least_background: float) -> Form:
-        voxels = np.rint(uptake.voxels(points_mm)).astype(int).clip(0, np.array(uptake.values.shape) - 1)
-        hottest = voxels[uptake.values[tuple(voxels.T)].argmax()]
-        box = box_between(voxels.min(axis=0), voxels.max(axis=0) + 1)
-        box = grow_box(box, (_AROUND_MM / uptake.spacing_mm).astype(int), uptake.values.shape)
-        values, peak = uptake.values[box], uptake.values[tuple(hottest)]
-        background = min(max(np.median(values[::2, ::2, ::2]), least_background), peak)
-        pieces = ndimage.label(values >= peak - (1 - _HEIGHT) * (peak - background))[0]
-        inside_mm = np.argwhere(pieces == pieces[tuple(hottest - box_start(box))]) * uptake.spacing_mm
-        spreads = np.cov(inside_mm.T, bias=True) + np.diag(uptake.spacing_mm**2 / 12)
-        volume = len(inside_mm) * uptake.spacing_mm.prod()
-        ball = 4 / 3 * np.pi * (5 / 3 * np.trace(spreads)) ** 1.5
-        # A tube's width, from its volume and its length.
-        width_mm = np.sqrt(4 / np.pi * volume / np.sqrt(12 * np.linalg.eigvalsh(spreads)[-1]))
-        return cls(volume / 1000, volume / ball, width_mm, hottest * uptake.spacing_mm + uptake.start_mm, peak)
+
+def form_at(uptake: Volume, peak_mm: np.ndarray, points_mm: np.ndarray, region_ml: float, floor: float) -> Form:
+    """The form at half the peak's height above its surroundings, which are at least `floor`.
+
+    A focus that touches other uptake joins it there. So if, higher up, the region has a round core, that is
+    its form.
+    """
+    voxels = np.rint(uptake.voxels(np.vstack([peak_mm, points_mm]))).astype(int)
+    voxels = voxels.clip(0, np.array(uptake.values.shape) - 1)
+    box = box_between(voxels.min(axis=0), voxels.max(axis=0) + 1)
+    box = grow_box(box, (_AROUND_MM / uptake.spacing_mm).astype(int), uptake.values.shape)
+    values, seed = uptake.values[box], tuple(voxels[0] - box_start(box))
+    rise = max(values[seed] - max(np.median(values[::2, ::2, ::2]), floor), 0)
+    forms = []
+    for height in _HEIGHTS:
+        pieces = ndimage.label(values >= values[seed] - (1 - height) * rise)[0]
+        form = _form_of(np.argwhere(pieces == pieces[seed]), uptake.spacing_mm)
+        if forms and form.volume_ml < max(_LEAST_CORE_SHARE * region_ml, _LEAST_CORE_ML):
+            break
+        if form.is_round:
+            return form
+        forms.append(form)
+    return forms[0]
+
+
+def _form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:
+    spreads = np.cov((voxels * spacing_mm).T, bias=True) + np.diag(spacing_mm**2 / 12)
+    volume = len(voxels) * spacing_mm.prod()
+    ball = 4 / 3 * np.pi * (5 / 3 * np.trace(spreads)) ** 1.5
+    length_mm = np.sqrt(12 * np.linalg.eigvalsh(spreads)[-1])
+    return Form(volume / 1000, volume > _ROUND * ball, np.sqrt(4 / np.pi * volume / length_mm))

@@ -1,35 +1,31 @@
 """Where one patient's organs are. Nothing here depends on the lesions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from petjoint.anatomy import zones
 from petjoint.anatomy.atlas import ORGANS
-from petjoint.anatomy.fit import fit_atlas
+from petjoint.anatomy.fit import Fit, fit_atlas
+from petjoint.anatomy.habits import other_tracer
+from petjoint.anatomy.landmarks import head_mirror, lattice, pair, trace_spine, vertebral_peaks
 from petjoint.anatomy.organ_maps import mapped_organs
 from petjoint.anatomy.overview import Overview, Volume
-from petjoint.anatomy.zones import (
-    Zone,
-    along,
-    column,
-    inner_points,
-    mask_zone,
-    pair,
-    posed_organ,
-    spine_guess,
-    trace_spine,
-    unmapped_zones,
-)
 from petjoint.model.image import Image
 from petjoint.model.patch import box_start
 from petjoint.model.region import Region
 
 _VOXEL_MM, _SMOOTHING_MM = 4, 3
 _LEAST_MATCH = 0.45
-# These are known by their own uptake. If the scan does not show it, whatever lies in their place is not them.
+# If the scan does not show these by their own uptake, whatever lies in their place is not them.
 _MUST_SHOW = ("liver", "spleen", "left kidney", "right kidney", "bladder")
 _MOST_POINTS = 2000
+_BRAIN_REACH_MM = 80
+_LIVER_IN_TISSUES = (2.5, 3.2, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,32 +40,48 @@ class Layout:
         For the parts that have a shape of their own, a sample of the points in them that the scan covers.
     mapped
         The parts that an organ map gave.
-    centres_mm, overview
-        Empty and None where no human layout fits, and only an organ map says where organs are.
+    overview, centres_mm, mirror
+        Absent where no human layout fits. `mirror` takes a point to the other side of the head.
     """
 
     uptake: Volume
-    zones: dict[str, Zone]
+    zones: dict[str, zones.Zone]
     points_mm: dict[str, np.ndarray]
     mapped: frozenset[str]
-    centres_mm: dict[str, np.ndarray]
-    overview: Overview | None
+    other_tracer: str
+    overview: Overview | None = None
+    centres_mm: dict[str, np.ndarray] = field(default_factory=dict)
+    mirror: Callable[[np.ndarray], np.ndarray] | None = None
 
     def level(self, name: str, percentile: float = 50) -> float:
         """An organ's uptake, or NaN where the scan does not show it."""
-        points_mm = self.points_mm.get(name, ())
+        points_mm = self.points_mm.get(name, np.empty(0))
         return float(np.percentile(self.uptake.at(points_mm), percentile)) if len(points_mm) else np.nan
 
-    def part_at(self, point_mm: np.ndarray) -> str:
-        """The part of the body, for what lies in no organ."""
+    @cached_property
+    def liver_level(self) -> float:
+        """What a healthy liver takes up in this scan, also where the liver is diseased or beyond it."""
+        values = self.uptake.values
+        tissue = self.overview.tissue if self.overview else np.median(values[values > values.mean() / 2])
+        least, usual, most = tissue * np.array(_LIVER_IN_TISSUES)
+        level = np.nan_to_num(self.level("liver"), nan=usual)
+        return float(level if self.other_tracer else np.clip(level, least, most))
+
+    def sites(self, points_mm: np.ndarray) -> list[str]:
+        """The organ that each point is deepest in or, if it is in none, the part of the body."""
+        names = [name for name in self.points_mm if "renal pelvis" not in name]
+        outside_mm = [np.zeros(len(points_mm)), *(self.zones[name](points_mm) for name in names)]
+        deepest = np.argmin(outside_mm, axis=0)
+        return [names[i - 1] if i else self._part_at(point) for i, point in zip(deepest, points_mm, strict=True)]
+
+    def _part_at(self, point_mm: np.ndarray) -> str:
         if not self.overview:
             return ""
         centres, (x_mm, _, z_mm) = self.centres_mm, point_mm
         lungs_mm, bladder_mm = pair(centres, "lung")[2], centres["bladder"][2]
         if z_mm < bladder_mm - 80:
             return "leg"
-        aside_mm = abs(x_mm - along(self.overview.axis_mm, z_mm)[0])
-        if aside_mm > (110 if z_mm > lungs_mm + 150 else 200):
+        if abs(x_mm - self.overview.axis_at(z_mm)[0]) > (110 if z_mm > lungs_mm + 150 else 200):
             return "arm"
         floors_mm = {
             "head": pair(centres, "submandibular gland")[2] + 15,
@@ -83,36 +95,47 @@ class Layout:
 def find_layout(scan: Image, organ_map: Sequence[Region] = ()) -> Layout | None:
     """For a scan in the working layout. None if no human layout fits and there is no map."""
     overview = Overview.of(scan)
-    fit = overview and fit_atlas(overview)
+    fit = fit_atlas(overview) if overview else None
     if not fit and not organ_map:
         return None
+    uptake = Volume.of(scan, _VOXEL_MM, _SMOOTHING_MM)
     centres = dict(zip(ORGANS, fit.poses[:, :3], strict=True)) if fit else {}
-    zones, points = {}, {}
-    if fit and overview:
-        for index, (name, pose) in enumerate(zip(ORGANS, fit.poses, strict=True)):
-            if name not in _MUST_SHOW or fit.match[index] > _LEAST_MATCH:
-                zones[name] = posed_organ(name, pose)
-                points[name] = inner_points(name, pose)
-        if 0 < centres["brain"][2] - overview.length_mm < 80 :
-            # A few slices of brain do not show how the head is tilted, so it may lie anywhere in them.
-            top_mm = np.r_[centres["brain"][:2] - (0, 15), overview.length_mm]
-            slab, brain = column(top_mm - np.outer((3, 0), (0, 0, 1)), np.array([65, 95])), zones["brain"]
-            zones["brain"] = lambda points_mm: np.minimum(slab(points_mm), brain(points_mm))
-            points["brain"] = top_mm + (np.indices((25, 37, 1)).reshape(3, -1).T - (12, 18, 0)) * 5
+    found, points = _fitted_organs(fit, overview) if fit and overview else ({}, {})
 
     midline_vox = pair(centres, "kidney")[0] / scan.spacing_mm[0] if fit else (scan.data.shape[0] - 1) / 2
     masks = mapped_organs(organ_map, midline_vox)
     for name, mask in masks.items():
         voxels = np.argwhere(mask.values) + box_start(mask.box)
-        zones[name] = mask_zone(mask, scan.spacing_mm)
+        found[name] = zones.mask_zone(mask, scan.spacing_mm)
         points[name] = voxels[:: 1 + len(voxels) // _MOST_POINTS] * scan.spacing_mm
         if name in centres and mask.box[2].start > 0 and mask.box[2].stop < scan.data.shape[2]:
             centres[name] = points[name].mean(axis=0)
+    if not (fit and overview):
+        return Layout(uptake, found, points, frozenset(masks), other_tracer(scan))
 
-    if fit and overview:
-        spine_mm = trace_spine(overview, spine_guess(centres))
-        zones = unmapped_zones(centres, spine_mm) | zones
-        points.setdefault("spine", along(spine_mm, np.arange(spine_mm[0, 2], spine_mm[-1, 2], _VOXEL_MM)))
-        points = {name: each[overview.holds(each)] for name, each in points.items()}
-    uptake = Volume.of(scan, _VOXEL_MM, _SMOOTHING_MM)
-    return Layout(uptake, zones, points, frozenset(masks), centres, overview if fit else None)
+    spine_mm = trace_spine(overview, centres)
+    points["spine"] = vertebral_peaks(uptake, spine_mm)
+    for side in "left", "right":
+        if f"{side} kidney" in found:
+            points[f"{side} renal pelvis"] = zones.renal_pelvis_points(centres, side)
+    found = zones.unmapped_zones(centres, spine_mm) | found
+    points = {name: each[overview.holds(each)] for name, each in points.items()}
+    mirror = head_mirror(overview, pair(centres, "parotid gland"))
+    return Layout(uptake, found, points, frozenset(masks), other_tracer(scan), overview, centres, mirror)
+
+
+def _fitted_organs(fit: Fit, overview: Overview) -> tuple[dict[str, zones.Zone], dict[str, np.ndarray]]:
+    poses = {
+        name: pose
+        for name, pose, match in zip(ORGANS, fit.poses, fit.match, strict=True)
+        if name not in _MUST_SHOW or match > _LEAST_MATCH
+    }
+    found = {name: zones.posed_organ(name, pose) for name, pose in poses.items()}
+    points = {name: zones.inner_points(name, pose) for name, pose in poses.items()}
+    if 0 < poses["brain"][2] - overview.length_mm < _BRAIN_REACH_MM:
+        # A few slices of brain do not show how the head is tilted, so it may lie anywhere in them.
+        top_mm = np.r_[poses["brain"][:2] - (0, 15), overview.length_mm]
+        slab, brain = zones.upright(top_mm, (-3, 0), (65, 95)), found["brain"]
+        found["brain"] = lambda points_mm: np.minimum(slab(points_mm), brain(points_mm))
+        points["brain"] = top_mm + 5 * lattice((12, 18, 0))
+    return found, points

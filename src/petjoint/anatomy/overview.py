@@ -78,8 +78,19 @@ class Overview:
         axis_mm = np.transpose([*middle, np.arange(coarse.shape[2])]) * spacing_mm + uptake.start_mm
         return cls(uptake, float(tissue), axis_mm, float(extent_mm[2] - scan.spacing_mm[2]))
 
+    def axis_at(self, z_mm: np.ndarray) -> np.ndarray:
+        axis_mm = along(self.axis_mm, z_mm)
+        axis_mm[..., 2] = z_mm
+        return axis_mm
+
     def holds(self, points_mm: np.ndarray) -> np.ndarray:
         return (points_mm[..., 2] >= 0) & (points_mm[..., 2] <= self.length_mm)
+
+
+def along(line_mm: np.ndarray, z_mm: np.ndarray) -> np.ndarray:
+    """The columns of a line at some heights, or at its nearer end. Its third column is its own height."""
+    line_mm = line_mm[np.argsort(line_mm[:, 2])]
+    return np.stack([np.interp(z_mm, line_mm[:, 2], column) for column in line_mm.T], axis=-1)
 
 
 def _block_means(data: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -1,0 +1,84 @@
+"""What each organ's normal uptake is like, and for which tracers."""
+
+import re
+from dataclasses import dataclass, replace
+from math import inf
+
+from petjoint.model.image import Image
+
+
+@dataclass(frozen=True)
+class Habit:
+    """Where an organ's normal uptake lies, how high it is, and what forms it takes.
+
+    Attributes
+    ----------
+    margin_mm
+        How far the organ may reach beyond its zone.
+    most_livers, least_livers
+        Its highest uptake, and what it must reach somewhere, in multiples of the liver's.
+    even_percentile
+        For an organ of even uptake, the percentile that nothing normal in it much exceeds.
+    round_ml
+        The volumes between which it may look round. By default it never does.
+    is_paired
+        Whether the other side of the head must show as much.
+    """
+
+    reason: str
+    margin_mm: float
+    most_livers: float = inf
+    least_livers: float = 0
+    even_percentile: float | None = None
+    round_ml: tuple[float, float] = (0, 0)
+    widest_mm: float = inf
+    is_paired: bool = False
+
+
+_EVEN, _SPREAD = "no hotter than the rest of the organ", "spread through the organ"
+_URINE = Habit("the place and shape of cortex or urine", 9, round_ml=(0, 6))
+_GLAND = Habit("matched on the other side", 18, 2, round_ml=(0, 40), is_paired=True)
+# Where several account for a region, the first names it.
+HABITS = {
+    "brain": Habit(_EVEN, 14, least_livers=2, even_percentile=98, round_ml=(300, inf)),
+    "bladder": Habit("the place and shape of urine", 12, least_livers=1.5, round_ml=(0, inf)),
+    "kidney": _URINE,
+    "renal pelvis": replace(_URINE, margin_mm=4, least_livers=2),
+    "liver": Habit(_EVEN, 18, 1.6, even_percentile=75, round_ml=(300, inf)),
+    "spleen": Habit(_EVEN, 18, 1.5, even_percentile=75, round_ml=(40, inf)),
+    "heart": Habit("the place and shape of its wall or its blood", 14),
+    "spine": Habit("no hotter than the other vertebrae", 16, 1.9, even_percentile=60, round_ml=(4.5, inf)),
+    "parotid gland": _GLAND,
+    "submandibular gland": _GLAND,
+    "mouth and tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6)),
+    "stomach": Habit(_SPREAD, 15, 1.5, round_ml=(40, inf)),
+    "prostate": Habit(_SPREAD, 15, 1.3, round_ml=(10, inf)),
+    "genitals": Habit(_SPREAD, 15, 1.5, round_ml=(10, inf)),
+    "ureter": Habit("a thin line along its course", 8, widest_mm=14),
+    "blood pool": Habit("the course of a great vessel", 12, 1.2),
+    "bowel": Habit("the place and shape of a loop", 15, 2.6, widest_mm=50),
+}
+_OF_ANY_TRACER = ("kidney", "renal pelvis", "liver", "spleen")
+_FDG = re.compile(r"fdg|fl[uo]+ro?.*d[eé]s?ox[yi].*glu[ck]os|fludeoxyglucose|2-deoxy-2", re.IGNORECASE)
+# Headers often name only the nuclide.
+_UNNAMED = re.compile(r"[\W_]*(\^?18\^?\W*f(luorine)?|f(luorine)?\W*18|unknown|none|other|solution)?[\W_]*", re.IGNORECASE)
+_FLUORINE_HALF_LIFE_S = 6586
+
+
+def other_tracer(scan: Image) -> str:
+    """What the scan says of its tracer if that is not FDG, which is otherwise assumed."""
+    name = str(scan.acquisition.get("tracer") or "")
+    half_life_s = scan.acquisition.get("half_life_s") or _FLUORINE_HALF_LIFE_S
+    if _FDG.search(name):
+        return ""
+    if not _UNNAMED.fullmatch(name):
+        return name
+    return "not labelled with fluorine-18" if abs(half_life_s / _FLUORINE_HALF_LIFE_S - 1) > 0.05 else ""
+
+
+def habits_for(names: list[str], mapped: frozenset[str], *, is_fdg: bool) -> dict[str, Habit]:
+    """With another tracer the bladder may be cold and the prostate hot, which only a map tells apart."""
+    kinds = [kind for kind in HABITS if is_fdg or kind in _OF_ANY_TRACER or (kind == "bladder" and kind in mapped)]
+    return {
+        name: HABITS[kind] for kind in kinds for name in (kind, f"left {kind}", f"right {kind}") if name in names
+    }
