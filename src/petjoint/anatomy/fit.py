@@ -16,13 +16,15 @@ from petjoint.anatomy.overview import Overview
 from petjoint.kernels.trilinear import value_and_slope
 
 _WEIGHTS = np.array([look.weight for look in ORGANS.values()])
+_LARGE = _WEIGHTS >= 50
 _WINDOWS = np.log([look.window for look in ORGANS.values()])
 _MIDDLES, _WIDTHS = _WINDOWS.mean(axis=1, keepdims=True), np.diff(_WINDOWS) / 2
 # A pattern much fainter than this share of its window's half width is no evidence.
 _LEAST_CONTRAST = 0.3
 # The correlation that an organ reaches on just any uptake.
 _CHANCE = 0.45
-_LEAST_EVIDENCE = 25
+_LEAST_EVIDENCE, _SURE_EVIDENCE = 25, 90
+_SHOWN_MATCH, _SHOWN_SHARE = 0.5, 0.15
 _SHIFT_SD_MM, _SIZE_SD = 60, 0.05
 _SEARCH_STEP_MM, _SEARCH_PROBES, _SEARCH_REACH = 16, 80, 3
 _STARTS, _ITERATIONS = 2, 40
@@ -40,10 +42,20 @@ class Fit:
 
 def fit_atlas(overview: Overview) -> Fit | None:
     """None where the scan does not show a human layout."""
+    best = _best_fit(overview)
+    # One hot mass is enough like a brain or a bladder, so a body must show two organs.
+    shown = (best.match > _SHOWN_MATCH) & (best.covered > _SHOWN_SHARE) & _LARGE
+    if best.evidence < _LEAST_EVIDENCE or shown.sum() < 2:
+        return None
+    # Half the organs fit a mirrored body too, and the others would be assumed on the wrong side.
+    is_mirrored = best.evidence < _SURE_EVIDENCE and _best_fit(overview.mirrored()).evidence > best.evidence + _LEAST_EVIDENCE
+    return None if is_mirrored else best
+
+
+def _best_fit(overview: Overview) -> Fit:
     logs = np.log(np.maximum(overview.uptake.values / np.float32(overview.tissue), np.float32(0.1)))
     fits = [_refine(overview, logs, *start) for start in _starts(overview, logs)]
-    best = max(fits, key=lambda fit: fit.evidence)
-    return best if best.evidence > _LEAST_EVIDENCE else None
+    return max(fits, key=lambda fit: fit.evidence)
 
 
 @cache
@@ -91,7 +103,7 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
 
     midline_mm = mean[list(ORGANS).index("bladder"), :3] * (1, 1, 0)
     totals, centres = np.zeros(len(chests_mm)), np.full((len(chests_mm), len(mean), 3), np.nan)
-    for organ in np.flatnonzero(_WEIGHTS >= 50):
+    for organ in np.flatnonzero(_LARGE):
         places = overview.axis_at(heights_mm)[:, None] + offsets_mm + (mean[organ, :3] - midline_mm) * (1, 1, 0)
         probes = atlas().probes[organ, :_SEARCH_PROBES] @ mean[organ, STRETCH_INDEX]
         first = np.rint(overview.uptake.voxels(places)).astype(np.int32)

@@ -23,6 +23,8 @@ class Habit:
         The volumes between which it may look round. By default it never does.
     is_paired
         Whether the other side of the head must show as much.
+    part_of
+        The organ in whose row it belongs.
     """
 
     reason: str
@@ -33,9 +35,11 @@ class Habit:
     round_ml: tuple[float, float] = (0, 0)
     widest_mm: float = inf
     is_paired: bool = False
+    part_of: str = ""
 
 
 _EVEN, _SPREAD = "no hotter than the rest of the organ", "spread through the organ"
+_WALL = "the place and shape of its wall or its blood"
 _URINE = Habit("the place and shape of cortex or urine", 9, round_ml=(0, 6))
 _GLAND = Habit("matched on the other side", 18, 2, round_ml=(0, 40), is_paired=True)
 # Where several account for a region, the first names it.
@@ -43,10 +47,11 @@ HABITS = {
     "brain": Habit(_EVEN, 14, least_livers=2, even_percentile=98, round_ml=(300, inf)),
     "bladder": Habit("the place and shape of urine", 12, least_livers=1.5, round_ml=(0, inf)),
     "kidney": _URINE,
-    "renal pelvis": replace(_URINE, margin_mm=4, least_livers=2),
+    "renal pelvis": replace(_URINE, margin_mm=4, least_livers=2, part_of="kidney"),
     "liver": Habit(_EVEN, 18, 1.6, even_percentile=75, round_ml=(300, inf)),
     "spleen": Habit(_EVEN, 18, 1.5, even_percentile=75, round_ml=(40, inf)),
-    "heart": Habit("the place and shape of its wall or its blood", 14),
+    "myocardium": Habit(_WALL, 14, part_of="heart"),
+    "heart": Habit(_WALL, 14, 2),
     "spine": Habit("no hotter than the other vertebrae", 16, 1.9, even_percentile=60, round_ml=(4.5, inf)),
     "parotid gland": _GLAND,
     "submandibular gland": _GLAND,

@@ -92,9 +92,8 @@ class Layout:
         return next((part for part, floor_mm in floors_mm.items() if z_mm > floor_mm), "pelvis")
 
 
-def find_layout(scan: Image, organ_map: Sequence[Region] = ()) -> Layout | None:
+def find_layout(scan: Image, overview: Overview | None, organ_map: Sequence[Region] = ()) -> Layout | None:
     """For a scan in the working layout. None if no human layout fits and there is no map."""
-    overview = Overview.of(scan)
     fit = fit_atlas(overview) if overview else None
     if not fit and not organ_map:
         return None
@@ -119,6 +118,7 @@ def find_layout(scan: Image, organ_map: Sequence[Region] = ()) -> Layout | None:
         if f"{side} kidney" in found:
             points[f"{side} renal pelvis"] = zones.renal_pelvis_points(centres, side)
     found = zones.unmapped_zones(centres, spine_mm) | found
+    found["myocardium"] = zones.left_ventricle(found["heart"], centres["heart"])
     points = {name: each[overview.holds(each)] for name, each in points.items()}
     mirror = head_mirror(overview, pair(centres, "parotid gland"))
     return Layout(uptake, found, points, frozenset(masks), other_tracer(scan), overview, centres, mirror)

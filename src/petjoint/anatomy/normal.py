@@ -53,7 +53,7 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
     ceilings = np.array([[_ceiling(layout, name, habit)] for name, habit in habits.items()])
     # Deep in an organ of even uptake, nothing else can account for a focus.
     is_even = np.array([[habit.even_percentile is not None] for habit in habits.values()])
-    is_exact = np.array([["kidney" in name or name == "heart"] for name in names])
+    is_exact = np.array([["kidney" in name or name in ("heart", "myocardium")] for name in names])
     is_taken = (is_even & (outside < -0.35)).any(axis=0)
     accounts = (outside < 1) & (uptakes < ceilings) & (is_even | is_exact & (outside < 0.5) | ~is_taken)
     # Anything hot could be called a ureter, so a ureter vouches for no part of another organ's region.
@@ -73,16 +73,21 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
             is_central = outside[chief, peak] < 0.65 and outside[owner, own].mean() < 0.65
             if (
                 (habit.round_ml[0] <= form.volume_ml <= habit.round_ml[1] and is_central if form.is_round else True)
+                and outside[owner, own].mean() < 0.8
                 and (form.width_mm < habit.widest_mm)
                 and (owner == chief or sample.volume_ml > 40)
                 and (not habit.is_paired or _has_partner(layout, name, points_mm[peak], form))
                 and (name != "bladder" or outside[chief, own].mean() < 0 and not _has_rival(layout, sample, samples))
             ):
-                return Judgement(names[owner], habits[names[owner]].reason)
-        return Judgement(names[chiefs[0]])
+                return Judgement(_organ(names[owner], habits[names[owner]]), habits[names[owner]].reason)
+        return Judgement(_organ(names[chiefs[0]], habits[names[chiefs[0]]]))
 
     stops = np.cumsum([len(sample.points_mm) for sample in samples])
     return list(map(judge_one, samples, map(slice, [0, *stops], stops)))
+
+
+def _organ(name: str, habit: Habit) -> str:
+    return name.replace(name.removeprefix("left ").removeprefix("right "), habit.part_of) if habit.part_of else name
 
 
 def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:

@@ -5,7 +5,7 @@ Positions throughout this layer are in millimetres from the first voxel of the s
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -77,6 +77,11 @@ class Overview:
         middle = [ndimage.gaussian_filter1d(np.arange(len(row)) @ row / row.sum(axis=0), 3) for row in rows]
         axis_mm = np.transpose([*middle, np.arange(coarse.shape[2])]) * spacing_mm + uptake.start_mm
         return cls(uptake, float(tissue), axis_mm, float(extent_mm[2] - scan.spacing_mm[2]))
+
+    def mirrored(self) -> Overview:
+        uptake, axis_mm = self.uptake, self.axis_mm.copy()
+        axis_mm[:, 0] = 2 * uptake.start_mm[0] + (len(uptake.values) - 1) * uptake.spacing_mm[0] - axis_mm[:, 0]
+        return replace(self, uptake=replace(uptake, values=uptake.values[::-1].copy()), axis_mm=axis_mm)
 
     def axis_at(self, z_mm: np.ndarray) -> np.ndarray:
         axis_mm = along(self.axis_mm, z_mm)

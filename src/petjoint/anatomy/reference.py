@@ -1,4 +1,80 @@
+"""The liver's reference uptake, and what it and the lungs say about the scan."""
+
+from collections.abc import Sequence
+
 import numpy as np
-def liver_level(scan, layout):
-    tissue=layout.overview.tissue
-    return float(np.clip(np.nan_to_num(layout.level("liver"),nan=3.2*tissue),2.5*tissue,5*tissue))
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from petjoint.anatomy.landmarks import lattice
+from petjoint.anatomy.layout import Layout
+from petjoint.anatomy.overview import Overview
+from petjoint.measures.spheres import LIVER_RADIUS_MM, voxels_near
+from petjoint.model.image import Image
+from petjoint.model.patch import Patch, box_between
+from petjoint.model.result import LiverReference
+from petjoint.model.units import Unit
+from petjoint.model.wording import applicable
+
+_CLEARANCE_MM = 5
+_EVEN_RATIO = 1.35
+_RIGHT_LOBE_MM = (25, -10, 10)
+_PLAUSIBLE_LIVER = {Unit.SUV: (1, 4.5), Unit.SUL: (0.8, 3.5)}
+_HOT_LUNGS, _HOT_SKIN = 1.3, 1.4
+_SKIN_MM, _CORE_MM = 24, 56
+
+
+def liver_reference(scan: Image, layout: Layout, lesions: Sequence[Patch]) -> LiverReference | None:
+    """PERCIST's 3 cm sphere, as near the middle of the right lobe as the liver is even and free of lesions."""
+    points_mm, level = layout.points_mm.get("liver", np.empty((0, 3))), layout.level("liver")
+    if not len(points_mm) or (not layout.other_tracer and level > _EVEN_RATIO * layout.liver_level):
+        return None
+    reach_mm = LIVER_RADIUS_MM + _CLEARANCE_MM
+    target_mm = points_mm.mean(axis=0) + _RIGHT_LOBE_MM
+    points_mm = points_mm[layout.zones["liver"](points_mm) < -LIVER_RADIUS_MM]
+    ball_mm = lattice((3, 3, 3)) * reach_mm / 3
+    ball_mm = ball_mm[np.linalg.norm(ball_mm, axis=1) <= reach_mm]
+    around = layout.uptake.at(points_mm[:, None] + ball_mm)
+    points_mm = points_mm[((around < _EVEN_RATIO * level) & (around > level / _EVEN_RATIO**1.5)).all(axis=1)]
+    for point_mm in points_mm[np.argsort(np.linalg.norm(points_mm - target_mm, axis=1))]:
+        centre_mm = apply_affine(scan.affine, point_mm / scan.spacing_mm).round(1)
+        voxels, offsets_mm = voxels_near(scan, centre_mm, LIVER_RADIUS_MM)
+        voxels = voxels[np.linalg.norm(offsets_mm, axis=-1) <= LIVER_RADIUS_MM]
+        if len(voxels) < 2 or (voxels < 0).any() or (voxels >= scan.data.shape).any():
+            continue
+        box = box_between(voxels.min(axis=0), voxels.max(axis=0) + 1)
+        if not any(lesion.within(box).any() for lesion in lesions):
+            values = scan.data[tuple(voxels.T)].astype(float)
+            return LiverReference(tuple(centre_mm.tolist()), float(values.mean()), float(values.std(ddof=1)))
+    return None
+
+
+def doubts(scan: Image, overview: Overview | None, layout: Layout | None, liver: LiverReference | None) -> tuple[str, ...]:
+    """Warnings of a scan whose numbers cannot be right."""
+    least, most = _PLAUSIBLE_LIVER.get(scan.unit, (-np.inf, np.inf))
+    mean = liver.mean if liver and layout and not layout.other_tracer else np.nan
+    lungs = min(layout.level(f"{side} lung") for side in ("left", "right")) if layout else np.nan
+    has_hot_lungs = overview and lungs > _HOT_LUNGS * overview.tissue
+    return applicable(
+        {
+            f"The liver's {scan.unit} is {mean:.2g}, where FDG gives {least:g} to {most:g}. Check the weight, "
+            "the dose, the injection time and the unit.": mean < least or mean > most,
+            f"The {'lungs are hotter than muscle' if has_hot_lungs else 'skin is hotter than the depths of the body'}"
+            ", as without attenuation correction. Check that this is the corrected series.": has_hot_lungs
+            or (overview and _has_hot_skin(overview)),
+        }
+    )
+
+
+def _has_hot_skin(overview: Overview) -> bool:
+    """No layout may fit such a scan, so this needs none."""
+    slices = overview.uptake.values[:, :, 2::5]
+    depths_mm = np.dstack(
+        [
+            ndimage.distance_transform_edt(ndimage.binary_fill_holes(np.pad(each, 1)), overview.uptake.spacing_mm[:2])[1:-1, 1:-1]
+            for each in np.moveaxis(slices > overview.tissue / 2, 2, 0)
+        ]
+    )
+    trunk = depths_mm.max(axis=(0, 1)) > _CORE_MM
+    skin, core = slices[trunk & (depths_mm > 0) & (depths_mm < _SKIN_MM)], slices[depths_mm > _CORE_MM]
+    return bool(core.size and np.median(skin) > _HOT_SKIN * np.median(core))

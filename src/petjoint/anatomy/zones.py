@@ -73,6 +73,12 @@ def upright(point_mm: np.ndarray, heights_mm: tuple[float, float], radii_mm: Arr
     return column(point_mm + np.outer(heights_mm, (0, 0, 1)), radii_mm)
 
 
+def left_ventricle(heart: Zone, heart_mm: np.ndarray) -> Zone:
+    """The heart less its base, where nodes of the mediastinum and the hila lie against it."""
+    middle_mm = np.add(heart_mm, (-25, 0, -12))
+    return lambda points_mm: np.maximum(heart(points_mm), np.linalg.norm(points_mm - middle_mm, axis=1) - 50)
+
+
 def _hilum(centres: dict[str, np.ndarray], side: str) -> np.ndarray:
     return np.add(centres[f"{side} kidney"], (-15 * _SIDES[side], 12, 0))
 
