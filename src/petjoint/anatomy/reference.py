@@ -9,7 +9,7 @@ from scipy import ndimage
 from petjoint.anatomy.landmarks import lattice
 from petjoint.anatomy.layout import Layout
 from petjoint.anatomy.overview import Overview
-from petjoint.measures.spheres import LIVER_RADIUS_MM, voxels_near
+from petjoint.model.reference_tissue import LIVER_RADIUS_MM, voxels_near
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between
 from petjoint.model.result import LiverReference
