@@ -48,7 +48,10 @@ def fit_atlas(overview: Overview) -> Fit | None:
     if best.evidence < _LEAST_EVIDENCE or shown.sum() < 2:
         return None
     # Half the organs fit a mirrored body too, and the others would be assumed on the wrong side.
-    is_mirrored = best.evidence < _SURE_EVIDENCE and _best_fit(overview.mirrored()).evidence > best.evidence + _LEAST_EVIDENCE
+    is_mirrored = (
+        best.evidence < _SURE_EVIDENCE
+        and _best_fit(overview.mirrored()).evidence > best.evidence + _LEAST_EVIDENCE
+    )
     return None if is_mirrored else best
 
 
@@ -104,7 +107,9 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
     midline_mm = mean[list(ORGANS).index("bladder"), :3] * (1, 1, 0)
     totals, centres = np.zeros(len(chests_mm)), np.full((len(chests_mm), len(mean), 3), np.nan)
     for organ in np.flatnonzero(_LARGE):
-        places = overview.axis_at(heights_mm)[:, None] + offsets_mm + (mean[organ, :3] - midline_mm) * (1, 1, 0)
+        places = (
+            overview.axis_at(heights_mm)[:, None] + offsets_mm + (mean[organ, :3] - midline_mm) * (1, 1, 0)
+        )
         probes = atlas().probes[organ, :_SEARCH_PROBES] @ mean[organ, STRETCH_INDEX]
         first = np.rint(overview.uptake.voxels(places)).astype(np.int32)
         steps = np.rint(probes / overview.uptake.spacing_mm).astype(np.int32)
@@ -162,6 +167,10 @@ def _refine(overview: Overview, logs: np.ndarray, layout: np.ndarray, centres: n
     rows = prior[np.isfinite(found)]
     start = rows.T @ np.linalg.solve(rows @ rows.T + 8**2 * np.eye(len(rows)), found[np.isfinite(found)])
     best = optimize.minimize(
-        lambda numbers: evaluate(numbers)[1:], start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}
+        lambda numbers: evaluate(numbers)[1:],
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": _ITERATIONS},
     )
     return evaluate(best.x)[0]

@@ -24,7 +24,9 @@ class Form:
     width_mm: float
 
 
-def form_at(uptake: Volume, peak_mm: np.ndarray, points_mm: np.ndarray, region_ml: float, floor: float) -> Form:
+def form_at(
+    uptake: Volume, peak_mm: np.ndarray, points_mm: np.ndarray, region_ml: float, floor: float
+) -> Form:
     """The form at half the peak's height above its surroundings, which are at least `floor`.
 
     A focus that touches other uptake joins it there. So if, higher up, the region has a round core, that is

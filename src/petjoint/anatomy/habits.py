@@ -66,7 +66,9 @@ HABITS = {
 _OF_ANY_TRACER = ("kidney", "renal pelvis", "liver", "spleen")
 _FDG = re.compile(r"fdg|fl[uo]+ro?.*d[eé]s?ox[yi].*glu[ck]os|fludeoxyglucose|2-deoxy-2", re.IGNORECASE)
 # Headers often name only the nuclide.
-_UNNAMED = re.compile(r"[\W_]*(\^?18\^?\W*f(luorine)?|f(luorine)?\W*18|unknown|none|other|solution)?[\W_]*", re.IGNORECASE)
+_UNNAMED = re.compile(
+    r"[\W_]*(\^?18\^?\W*f(luorine)?|f(luorine)?\W*18|unknown|none|other|solution)?[\W_]*", re.IGNORECASE
+)
 _FLUORINE_HALF_LIFE_S = 6586
 
 
@@ -83,7 +85,12 @@ def other_tracer(scan: Image) -> str:
 
 def habits_for(names: list[str], mapped: frozenset[str], *, is_fdg: bool) -> dict[str, Habit]:
     """With another tracer the bladder may be cold and the prostate hot, which only a map tells apart."""
-    kinds = [kind for kind in HABITS if is_fdg or kind in _OF_ANY_TRACER or (kind == "bladder" and kind in mapped)]
+    kinds = [
+        kind for kind in HABITS if is_fdg or kind in _OF_ANY_TRACER or (kind == "bladder" and kind in mapped)
+    ]
     return {
-        name: HABITS[kind] for kind in kinds for name in (kind, f"left {kind}", f"right {kind}") if name in names
+        name: HABITS[kind]
+        for kind in kinds
+        for name in (kind, f"left {kind}", f"right {kind}")
+        if name in names
     }

@@ -72,7 +72,9 @@ class Layout:
         names = [name for name in self.points_mm if "renal pelvis" not in name]
         outside_mm = [np.zeros(len(points_mm)), *(self.zones[name](points_mm) for name in names)]
         deepest = np.argmin(outside_mm, axis=0)
-        return [names[i - 1] if i else self._part_at(point) for i, point in zip(deepest, points_mm, strict=True)]
+        return [
+            names[i - 1] if i else self._part_at(point) for i, point in zip(deepest, points_mm, strict=True)
+        ]
 
     def _part_at(self, point_mm: np.ndarray) -> str:
         if not self.overview:

@@ -65,19 +65,29 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
         chiefs = np.flatnonzero(accounts[:, peak] & is_whole)
         if not chiefs.size:
             return Judgement()
-        form = form_at(layout.uptake, points_mm[peak], sample.points_mm, sample.volume_ml, layout.liver_level / 4)
+        form = form_at(
+            layout.uptake, points_mm[peak], sample.points_mm, sample.volume_ml, layout.liver_level / 4
+        )
         for chief in chiefs:
             name, habit = names[chief], habits[names[chief]]
             # A region that is mostly another organ's may hold a bit of this one.
             owner = chief if shares[chief] > 0.5 or shares.max() <= 0.5 else int(np.argmax(shares > 0.5))
             is_central = outside[chief, peak] < 0.65 and outside[owner, own].mean() < 0.65
             if (
-                (habit.round_ml[0] <= form.volume_ml <= habit.round_ml[1] and is_central if form.is_round else True)
+                (
+                    habit.round_ml[0] <= form.volume_ml <= habit.round_ml[1] and is_central
+                    if form.is_round
+                    else True
+                )
                 and outside[owner, own].mean() < 0.8
                 and (form.width_mm < habit.widest_mm)
                 and (owner == chief or sample.volume_ml > 40)
                 and (not habit.is_paired or _has_partner(layout, name, points_mm[peak], form))
-                and (name != "bladder" or outside[chief, own].mean() < 0 and not _has_rival(layout, sample, samples))
+                and (
+                    name != "bladder"
+                    or (outside[chief, own].mean() < 0
+                    and not _has_rival(layout, sample, samples))
+                )
             ):
                 return Judgement(_organ(names[owner], habits[names[owner]]), habits[names[owner]].reason)
         return Judgement(_organ(names[chiefs[0]], habits[names[chiefs[0]]]))
@@ -87,7 +97,11 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
 
 
 def _organ(name: str, habit: Habit) -> str:
-    return name.replace(name.removeprefix("left ").removeprefix("right "), habit.part_of) if habit.part_of else name
+    return (
+        name.replace(name.removeprefix("left ").removeprefix("right "), habit.part_of)
+        if habit.part_of
+        else name
+    )
 
 
 def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:

@@ -80,7 +80,9 @@ class Overview:
 
     def mirrored(self) -> Overview:
         uptake, axis_mm = self.uptake, self.axis_mm.copy()
-        axis_mm[:, 0] = 2 * uptake.start_mm[0] + (len(uptake.values) - 1) * uptake.spacing_mm[0] - axis_mm[:, 0]
+        axis_mm[:, 0] = (
+            2 * uptake.start_mm[0] + (len(uptake.values) - 1) * uptake.spacing_mm[0] - axis_mm[:, 0]
+        )
         return replace(self, uptake=replace(uptake, values=uptake.values[::-1].copy()), axis_mm=axis_mm)
 
     def axis_at(self, z_mm: np.ndarray) -> np.ndarray:

@@ -9,9 +9,9 @@ from scipy import ndimage
 from petjoint.anatomy.landmarks import lattice
 from petjoint.anatomy.layout import Layout
 from petjoint.anatomy.overview import Overview
-from petjoint.model.reference_tissue import LIVER_RADIUS_MM, voxels_near
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between
+from petjoint.model.reference_tissue import LIVER_RADIUS_MM, voxels_near
 from petjoint.model.result import LiverReference
 from petjoint.model.units import Unit
 from petjoint.model.wording import applicable
@@ -49,7 +49,9 @@ def liver_reference(scan: Image, layout: Layout, lesions: Sequence[Patch]) -> Li
     return None
 
 
-def doubts(scan: Image, overview: Overview | None, layout: Layout | None, liver: LiverReference | None) -> tuple[str, ...]:
+def doubts(
+    scan: Image, overview: Overview | None, layout: Layout | None, liver: LiverReference | None
+) -> tuple[str, ...]:
     """Warnings of a scan whose numbers cannot be right."""
     least, most = _PLAUSIBLE_LIVER.get(scan.unit, (-np.inf, np.inf))
     mean = liver.mean if liver and layout and not layout.other_tracer else np.nan
@@ -71,7 +73,9 @@ def _has_hot_skin(overview: Overview) -> bool:
     slices = overview.uptake.values[:, :, 2::5]
     depths_mm = np.dstack(
         [
-            ndimage.distance_transform_edt(ndimage.binary_fill_holes(np.pad(each, 1)), overview.uptake.spacing_mm[:2])[1:-1, 1:-1]
+            ndimage.distance_transform_edt(
+                ndimage.binary_fill_holes(np.pad(each, 1)), overview.uptake.spacing_mm[:2]
+            )[1:-1, 1:-1]
             for each in np.moveaxis(slices > overview.tissue / 2, 2, 0)
         ]
     )

@@ -35,7 +35,9 @@ class Anatomy:
     def sites(self, points_ras_mm: Sequence[Sequence[float]]) -> list[str]:
         if not self.layout or not points_ras_mm:
             return [""] * len(points_ras_mm)
-        return self.layout.sites(apply_affine(np.linalg.inv(self.scan.affine), points_ras_mm) * self.scan.spacing_mm)
+        return self.layout.sites(
+            apply_affine(np.linalg.inv(self.scan.affine), points_ras_mm) * self.scan.spacing_mm
+        )
 
     def liver(self, lesions: Sequence[Patch]) -> LiverReference | None:
         return liver_reference(self.scan, self.layout, lesions) if self.layout else None
@@ -43,6 +45,12 @@ class Anatomy:
     def warnings(self, liver: LiverReference | None, *, leaves_out: bool) -> tuple[str, ...]:
         found = doubts(self.scan, self.overview, self.layout, liver)
         if leaves_out and self.layout and (tracer := self.layout.other_tracer):
-            organs = "kidneys, liver, spleen and bladder" if "bladder" in self.layout.mapped else "kidneys, liver and spleen"
-            found += (f"The tracer is {tracer}, not FDG, so only the normal uptake of the {organs} is left out.",)
+            organs = (
+                "kidneys, liver, spleen and bladder"
+                if "bladder" in self.layout.mapped
+                else "kidneys, liver and spleen"
+            )
+            found += (
+                f"The tracer is {tracer}, not FDG, so only the normal uptake of the {organs} is left out.",
+            )
         return found

@@ -91,7 +91,11 @@ def unmapped_zones(centres: dict[str, np.ndarray], spine_mm: np.ndarray) -> dict
     """Where the parts that the atlas lacks can lie, from general anatomy and the organs around them."""
     bladder, heart = centres["bladder"], centres["heart"]
     # From the pelvic floor to the diaphragm.
-    heights_mm = [*(bladder[2] + np.array([-25, 30, 110])), pair(centres, "kidney")[2], centres["liver"][2] + 15]
+    heights_mm = [
+        *(bladder[2] + np.array([-25, 30, 110])),
+        pair(centres, "kidney")[2],
+        centres["liver"][2] + 15,
+    ]
     back = np.c_[along(spine_mm, np.array(heights_mm))[:, :2], heights_mm]
     belly_mm = np.array([(45, 80), (85, 90), (135, 115), (150, 125), (140, 115)])
     aorta = spine_mm[(spine_mm[:, 2] > heights_mm[2]) & (spine_mm[:, 2] < heart[2] - 10)] + (-6, 22, 0)
