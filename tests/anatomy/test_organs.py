@@ -1,4 +1,4 @@
-"""The organ layout and normal uptake, on the reference bodies. Regions are drawn here, so no run is needed."""
+"""The organ layout and normal uptake, on the reference bodies."""
 
 import json
 from dataclasses import replace

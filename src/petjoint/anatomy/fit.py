@@ -126,7 +126,7 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
         totals += gains.max(axis=1).clip(0)
         centres[helps, organ] = places[best, scores.argmax(axis=1)[best]][helps]
     peaks = np.flatnonzero(totals == ndimage.maximum_filter1d(totals, 9))
-    starts = []
+    starts: list[tuple[np.ndarray, np.ndarray]] = []
     for peak in peaks[np.argsort(-totals[peaks])][:_STARTS]:
         layout = mean.copy()
         layout[:, :3] += overview.axis_at(chests_mm[peak]) - midline_mm
@@ -155,9 +155,8 @@ def _refine(overview: Overview, logs: np.ndarray, layout: np.ndarray, centres: n
         by_point /= grid.spacing_mm
         by_inside = by_match * by_inside + weights * positive**2 / inside.shape[1]
         by_point[..., 2] -= by_inside * 2 * inside * (1 - inside) * np.sign(from_middle_mm) / fade_mm
-        slope = np.zeros_like(poses)
+        slope = (probes.transpose(0, 2, 1) @ by_point).reshape(-1, 9) @ np.eye(9)[STRETCH_INDEX.ravel()]
         slope[:, :3] = by_point.sum(axis=1)
-        np.add.at(slope, (slice(None), STRETCH_INDEX), probes.transpose(0, 2, 1) @ by_point)
         cost = numbers @ numbers / 2 - (weights * covered * positive**2).sum()
         fit = Fit(poses, match[:, 0], covered[:, 0], float(-cost - _CHANCE**2 * _WEIGHTS @ covered[:, 0]))
         return fit, cost, numbers - prior.T @ slope.ravel()

@@ -38,7 +38,7 @@ def form_at(
     box = grow_box(box, (_AROUND_MM / uptake.spacing_mm).astype(int), uptake.values.shape)
     values, seed = uptake.values[box], tuple(voxels[0] - box_start(box))
     rise = max(values[seed] - max(np.median(values[::2, ::2, ::2]), floor), 0)
-    forms = []
+    forms: list[Form] = []
     for height in _HEIGHTS:
         pieces = ndimage.label(values >= values[seed] - (1 - height) * rise)[0]
         form = _form_of(np.argwhere(pieces == pieces[seed]), uptake.spacing_mm)

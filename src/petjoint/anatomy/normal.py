@@ -85,8 +85,7 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
                 and (not habit.is_paired or _has_partner(layout, name, points_mm[peak], form))
                 and (
                     name != "bladder"
-                    or (outside[chief, own].mean() < 0
-                    and not _has_rival(layout, sample, samples))
+                    or (outside[chief, own].mean() < 0 and not _has_rival(layout, sample, samples))
                 )
             ):
                 return Judgement(_organ(names[owner], habits[names[owner]]), habits[names[owner]].reason)
@@ -114,7 +113,7 @@ def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:
 
 
 def _ceiling(layout: Layout, name: str, habit: Habit) -> float:
-    """The most uptake that the organ accounts for. Where that is unknown it is NaN, and nothing is below it."""
+    """The most uptake that the organ accounts for. If unknown it is NaN, which nothing is below."""
     if habit.least_livers and not layout.level(name, 95) > habit.least_livers * layout.liver_level:
         return np.nan
     even = _ABOVE_EVEN * layout.level(name, habit.even_percentile) if habit.even_percentile else np.inf
@@ -137,7 +136,7 @@ def _has_partner(layout: Layout, name: str, peak_mm: np.ndarray, form: Form) -> 
 
 
 def _has_rival(layout: Layout, sample: _Sample, samples: list[_Sample]) -> bool:
-    """Whether another region could be the bladder, and this one a tumour of the cervix, prostate or rectum."""
+    """Whether another region may be the bladder, and this a tumour of the cervix, prostate or rectum."""
     if "bladder" in layout.mapped:
         return False
     uptake = np.median(layout.uptake.at(sample.points_mm))

@@ -51,7 +51,7 @@ def mapped_organs(regions: Sequence[Region], midline_vox: float) -> dict[str, Pa
                 parts.setdefault(f"{side} {organ}", []).append(own)
     if regions and not parts:
         raise PetjointError(
-            f"The organ map names no organ that is in the scan; it has {listed([r.title for r in regions], 6)}. "
+            f"The organ map names no organ in the scan: it has {listed([r.title for r in regions], 6)}. "
             "Give its labels names such as liver and kidney_left, in a .tsv beside it with the columns index "
             "and name."
         )

@@ -19,13 +19,15 @@ from petjoint.model.wording import applicable
 _CLEARANCE_MM = 5
 _EVEN_RATIO = 1.35
 _RIGHT_LOBE_MM = (25, -10, 10)
-_PLAUSIBLE_LIVER = {Unit.SUV: (1, 4.5), Unit.SUL: (0.8, 3.5)}
-_HOT_LUNGS, _HOT_SKIN = 1.3, 1.4
+_PLAUSIBLE_LIVER: dict[str, tuple[float, float]] = {Unit.SUV: (1, 4.5), Unit.SUL: (0.8, 3.5)}
+# Where typical tissue is fat, normal lungs exceed it. They still stay far below the liver.
+_LUNGS_IN_TISSUES, _LUNGS_IN_LIVERS = 1.3, 0.4
+_HOT_SKIN = 1.2
 _SKIN_MM, _CORE_MM = 24, 56
 
 
 def liver_reference(scan: Image, layout: Layout, lesions: Sequence[Patch]) -> LiverReference | None:
-    """PERCIST's 3 cm sphere, as near the middle of the right lobe as the liver is even and free of lesions."""
+    """PERCIST's 3 cm sphere, in even liver without lesions, nearest the middle of the right lobe."""
     points_mm, level = layout.points_mm.get("liver", np.empty((0, 3))), layout.level("liver")
     if not len(points_mm) or (not layout.other_tracer and level > _EVEN_RATIO * layout.liver_level):
         return None
@@ -55,17 +57,21 @@ def doubts(
     """Warnings of a scan whose numbers cannot be right."""
     least, most = _PLAUSIBLE_LIVER.get(scan.unit, (-np.inf, np.inf))
     mean = liver.mean if liver and layout and not layout.other_tracer else np.nan
-    lungs = min(layout.level(f"{side} lung") for side in ("left", "right")) if layout else np.nan
-    has_hot_lungs = overview and lungs > _HOT_LUNGS * overview.tissue
+    has_hot_lungs = overview and layout and _has_hot_lungs(overview, layout)
+    sign = "lungs are hotter than muscle" if has_hot_lungs else "skin is hotter than the body's depths"
     return applicable(
         {
-            f"The liver's {scan.unit} is {mean:.2g}, where FDG gives {least:g} to {most:g}. Check the weight, "
-            "the dose, the injection time and the unit.": mean < least or mean > most,
-            f"The {'lungs are hotter than muscle' if has_hot_lungs else 'skin is hotter than the depths of the body'}"
-            ", as without attenuation correction. Check that this is the corrected series.": has_hot_lungs
-            or (overview and _has_hot_skin(overview)),
+            f"The liver's {scan.unit} is {mean:.2g}, where FDG gives {least:g} to {most:g}. Check the "
+            "weight, the dose, the injection time and the unit.": mean < least or mean > most,
+            f"The {sign}, as without attenuation correction. Check that this is the corrected "
+            "series.": has_hot_lungs or (overview and _has_hot_skin(overview)),
         }
     )
+
+
+def _has_hot_lungs(overview: Overview, layout: Layout) -> bool:
+    most = max(_LUNGS_IN_TISSUES * overview.tissue, _LUNGS_IN_LIVERS * layout.liver_level)
+    return all(layout.level(f"{side} lung") > most for side in ("left", "right"))
 
 
 def _has_hot_skin(overview: Overview) -> bool:

@@ -24,7 +24,8 @@ class Lesion(FixedRow):
     """A row of the lesion table. Each `_low` and `_high` pair is a 95% interval.
 
     `mean`, `max`, `peak`, `tlg` and the volumes by threshold are those of the input image; the centre is
-    in RAS millimetres. `reason` says why an excluded lesion is left out.
+    in RAS millimetres. `reason` says why an excluded lesion is left out, and `site` is the organ or part of
+    the body that it lies in.
     """
 
     label: int
@@ -55,6 +56,7 @@ class Lesion(FixedRow):
     flags: tuple[str, ...]
     excluded: bool = False
     reason: str = ""
+    site: str = ""
     region: str = ""
 
 
@@ -70,6 +72,15 @@ class CurvePoint(FixedRow):
     mean: float
     mean_corrected: float
     unit: str
+
+
+@dataclass(frozen=True)
+class LiverReference:
+    """The input's uptake in a 3 cm sphere of the liver's right lobe, and its centre in RAS millimetres."""
+
+    centre_mm: tuple[float, ...]
+    mean: float
+    sd: float
 
 
 @dataclass(frozen=True)
@@ -124,6 +135,8 @@ class Result:
         A CT or MR image for the report, on its own grid.
     noise
         None if the scan has none that can be measured.
+    liver
+        None if the scan shows no healthy liver.
     provenance
         The options, the version, and checksums of the inputs.
     of_sum, curves
@@ -147,6 +160,7 @@ class Result:
     psf: Psf
     settings: Settings
     noise: NoiseModel | None
+    liver: LiverReference | None
     histogram: Histogram
     iterations: tuple[Iteration, ...]
     warnings: tuple[str, ...]

@@ -22,6 +22,9 @@ class RunOptions:
         Count only the uptake in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     exclude
         Leave out the uptake in these regions: FILE, or FILE:NAME,NAME. May be repeated.
+    organs
+        An organ map with names, such as TotalSegmentator's or MOOSE's: a file or a folder. By default the
+        organs are found from the scan.
     anatomy
         A CT or MR image, aligned with the scan, to show under it in the report.
     frames
@@ -40,6 +43,7 @@ class RunOptions:
     edits: Path | None = None
     within: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    organs: str | None = None
     anatomy: Path | None = None
     frames: str | None = None
     harmonise: Standard | None = None

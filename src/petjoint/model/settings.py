@@ -14,6 +14,8 @@ class Settings:
 
     Attributes
     ----------
+    keep_normal
+        Count the organs' normal uptake too, which is otherwise left out.
     fwhm_sd_percent
         Standard deviation of the FWHM, which widens the intervals. By default 3 for a given FWHM, and
         otherwise what its measurement gives.
@@ -28,6 +30,7 @@ class Settings:
         The loop ends after this many iterations at the latest.
     """
 
+    keep_normal: bool = False
     fwhm_sd_percent: float | None = None
     segmenter: SegmenterName = "ap"
     max_step: float = 0.2

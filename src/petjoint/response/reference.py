@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from nibabel.affines import apply_affine
 
 from petjoint.model.comparison import Point, Reference, ReferenceOrgan, Track
 from petjoint.model.errors import PetjointError
+from petjoint.model.reference_tissue import LIVER_RADIUS_MM, voxels_near
 from petjoint.response.series import Series
 
-LIVER_RADIUS_MM = 15.0
 AORTA_RADIUS_MM, AORTA_LENGTH_MM = 5.0, 20.0
 # Neither blood nor liver is as cold as lung or air.
 _LEAST_SUL = 0.4
@@ -60,17 +59,13 @@ def _measure(
         ", or for the follow-up alone with --followup-reference" if time else ""
     )
     remedy = f"Give a point in normal tissue, in RAS mm, with {options}."
-    centre_vox = apply_affine(np.linalg.inv(scan.affine), centre_mm)
-    reach_vox = np.ceil(LIVER_RADIUS_MM / scan.spacing_mm) + 1
-    start = np.clip(np.rint(centre_vox), -1e6, 1e6) - reach_vox
-    voxels = np.moveaxis(np.indices(tuple((2 * reach_vox + 1).astype(int))), 0, -1) + start
-    offsets_mm = apply_affine(scan.affine, voxels) - centre_mm
+    voxels, offsets_mm = voxels_near(scan, centre_mm, LIVER_RADIUS_MM)
     if organ == "liver":
         inside = np.linalg.norm(offsets_mm, axis=-1) <= LIVER_RADIUS_MM
     else:
         inside = np.linalg.norm(offsets_mm[..., :2], axis=-1) <= AORTA_RADIUS_MM
         inside &= np.abs(offsets_mm[..., 2]) <= AORTA_LENGTH_MM / 2
-    chosen = voxels[inside].astype(int)
+    chosen = voxels[inside]
     if len(chosen) < 2 or (chosen < 0).any() or (chosen >= scan.data.shape).any():
         raise PetjointError(f"{where} is not wholly inside the scan. {remedy}")
     if label := run.labels[tuple(chosen.T)].max():

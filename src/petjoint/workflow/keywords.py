@@ -33,6 +33,7 @@ class ReadKeywords(TypedDict, total=False):
 
 
 class RunKeywords(ReadKeywords, total=False):
+    keep_normal: bool
     fwhm_sd_percent: float | None
     segmenter: SegmenterName
     max_step: float

@@ -33,6 +33,7 @@ def run(
     edits: Edits | str | Path | None = None,
     within: RegionFile | Sequence[RegionFile] = (),
     exclude: RegionFile | Sequence[RegionFile] = (),
+    organs: RegionFile | None = None,
     anatomy: ImageSource | None = None,
     frames: Frames | None = None,
     harmonise: Standard | None = None,
@@ -54,6 +55,9 @@ def run(
     within, exclude
         What lies outside the first regions, or in the second, is left out of the lesions. Each is a region
         file, "FILE:NAME,NAME" for some of its regions, an `Image` of labels, or a list of those.
+    organs
+        An organ map with names, such as TotalSegmentator's or MOOSE's: a file or a folder. By default the
+        organs are found from the scan.
     anatomy
         A CT or MR image, aligned with the scan, to show under it in the report. It changes no number.
     frames
@@ -92,7 +96,9 @@ def run(
         if anatomy is not None:
             anatomy = read_anatomy(anatomy, scan)
             check_anatomy(anatomy, working)
-        given = gather_given(working, psf, edits, within=within, exclude=exclude)
+        given = gather_given(
+            working, psf, edits, within=within, exclude=exclude, organs=() if organs is None else organs
+        )
         how = provenance(run, arguments, replace(working, provenance=scan.provenance))
         case = Case(replace(static, provenance={}), working, settings, steps or Steps(), given)
         result = replace(

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
 from petjoint.lesions.edits.outlines import edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
@@ -19,6 +20,7 @@ from petjoint.model.units import Unit
 from petjoint.restoration.body import sample
 from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise
 from petjoint.restoration.scene import Scene
+from petjoint.workflow.normal_uptake import with_sites, without_normal
 from petjoint.workflow.review import verdict_on
 
 _LEAST_NET_UPTAKE = 0.1
@@ -35,6 +37,10 @@ class Case:
     settings: Settings
     steps: Steps
     given: Given
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return Anatomy.of(self.working, self.given.regions.get("organs", ()))
 
     def draft(self) -> Draft:
         """What no edit changes."""
@@ -64,12 +70,10 @@ class Fitted:
     made: list[np.ndarray]
 
     @cached_property
-    def _estimates(self) -> list[Estimate]:
-        return estimate_lesions(self.scene, self.solved.lesions)
-
-    @cached_property
-    def _left_out(self) -> dict[Estimate, LeftOut]:
-        return {}
+    def _judged(self) -> tuple[list[Estimate], dict[Estimate, LeftOut]]:
+        """The lesions, and those of them that do not count until a review counts them."""
+        estimates = estimate_lesions(self.scene, self.solved.lesions)
+        return without_normal(estimates, self.case.anatomy, keep_normal=self.case.settings.keep_normal)
 
     @cached_property
     def _images(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -81,14 +85,16 @@ class Fitted:
     def result(self, edits: Edits | None) -> Result:
         """The edits must change the outlines as those did that this was fitted with."""
         scene, solved, scan, working = self.scene, self.solved, self.case.scan, self.case.working
-        given, psf, estimates = replace(self.case.given, edits=edits), solved.lesions.psf, self._estimates
+        given, psf, anatomy = replace(self.case.given, edits=edits), solved.lesions.psf, self.case.anatomy
+        estimates, left_out = self._judged
         denoised, corrected, classes = self._images
         verdict = verdict_on(
-            estimates, replace(working, data=denoised), corrected, psf, given, self.made, self._left_out
+            estimates, replace(working, data=denoised), corrected, psf, given, self.made, left_out
         )
-        rows = tabulate(working, verdict.findings, given.regions.get("within", ()))
+        rows = with_sites(tabulate(working, verdict.findings, given.regions.get("within", ())), anatomy)
         counted = [finding for finding in verdict.findings if not finding.excluded]
         excluded = [finding for finding in verdict.findings if finding.excluded]
+        liver = anatomy.liver([finding.estimate.mask for finding in counted])
 
         def on_input_grid(data: np.ndarray, unit: str = scan.unit) -> Image:
             return replace(scan, data=scan.from_canonical(data), unit=unit, notes=())
@@ -111,6 +117,7 @@ class Fitted:
             psf=psf,
             settings=self.case.settings,
             noise=_noise_model(scene),
+            liver=liver,
             histogram=_histogram(scene, solved),
             iterations=solved.iterations,
             warnings=(
@@ -118,6 +125,7 @@ class Fitted:
                 *(() if has_removable_noise(scene) else (NOT_DENOISED,)),
                 *((_TIGHT_CROP,) if is_tight and not rows else ()),
                 *solved.warnings,
+                *anatomy.warnings(liver, leaves_out=not self.case.settings.keep_normal),
                 *verdict.warnings,
             ),
         )

@@ -40,6 +40,7 @@ def run_record(result: Result) -> dict[str, Any]:
         "fwhm_origin": result.psf.origin,
         "fwhm_relative_sd": result.psf.relative_sd,
         "noise": asdict(result.noise) if result.noise else None,
+        "liver": asdict(result.liver) if result.liver else None,
         "iterations": [asdict(iteration) for iteration in result.iterations],
         "reviewed": result.reviewed,
         "totals": table_totals(result.table),
