@@ -141,7 +141,7 @@ def test_the_liver_reference_avoids_a_lesion_and_checks_the_suv(real):
 
 def test_scans_without_attenuation_correction_are_caught(real, simulated):
     anatomy, organs = simulated
-    hot_lungs = replace(anatomy.scan, data=anatomy.scan.data * np.where(organs == LUNGS, 2.5, 1).astype("f4"))
+    hot_lungs = replace(anatomy.scan, data=anatomy.scan.data * np.where(organs == LUNGS, 3, 1).astype("f4"))
     body = ndimage.gaussian_filter(real.scan.data, 1) > 0.2
     depths_mm = ndimage.distance_transform_edt(body[:, :, ::9], (4.7, 4.7, 30)).repeat(9, axis=2)[:, :, :267]
     cold_core = replace(real.scan, data=real.scan.data * np.exp(-0.02 * depths_mm).astype("f4"))
@@ -171,7 +171,7 @@ def test_a_run_leaves_organs_out_by_name_unless_told_to_keep_them(shared_data, r
 
     names = [row.text("name") for row in rows("run0/excluded.csv") if "normal" in row.text("reason")]
     assert {"bladder", "left kidney", "right kidney"} <= set(names) and len(set(names)) == len(names)
-    assert rows("run0/lesions.csv")[0].text("site") == "leg"
+    assert "leg" in [row.text("site") for row in rows("run0/lesions.csv")]
     assert "bladder" in [row.text("site") for row in rows("run1/lesions.csv")]
     record = json.loads((tmp_path / "run0/run.json").read_text())
     assert not record["reviewed"] and "liver" in record

@@ -21,7 +21,7 @@ _EVEN_RATIO = 1.35
 _RIGHT_LOBE_MM = (25, -10, 10)
 _PLAUSIBLE_LIVER: dict[str, tuple[float, float]] = {Unit.SUV: (1, 4.5), Unit.SUL: (0.8, 3.5)}
 # Where typical tissue is fat, normal lungs exceed it. They still stay far below the liver.
-_LUNGS_IN_TISSUES, _LUNGS_IN_LIVERS = 1.3, 0.4
+_LUNGS_IN_TISSUES, _LUNGS_IN_LIVERS = 1.25, 0.38
 _HOT_SKIN = 1.2
 _SKIN_MM, _CORE_MM = 24, 56
 
