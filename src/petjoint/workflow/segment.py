@@ -92,7 +92,12 @@ def segment(
             labels, missing = _thresholded(static, placed, method, None)
             notes = static.notes + notes + missing
     return Image(
-        labels, scan.affine, Unit.LABEL, notes=notes, provenance=provenance(segment, arguments, scan)
+        labels,
+        scan.affine,
+        Unit.LABEL,
+        acquisition=scan.acquisition,
+        notes=notes,
+        provenance=provenance(segment, arguments, scan),
     )
 
 
