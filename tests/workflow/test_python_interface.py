@@ -52,14 +52,14 @@ def files(scan, labels, tmp_path, monkeypatch):
     (tmp_path / "phantom.json").write_text('{"fwhm_mm": [7, 7, 7]}')
 
 
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if ">>>" in getattr(petjoint, name).__doc__])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_functions_example_runs(name, files):
     found = doctest.DocTestFinder(recurse=False).find(getattr(petjoint, name), globs={"petjoint": petjoint})
     failed, attempted = doctest.DocTestRunner().run(found[0])
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "batch"])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_editors_see_the_options_that_a_function_takes(name):
     function = getattr(petjoint, name)
     declared = typing.get_type_hints(inspect.unwrap(function))
@@ -71,7 +71,9 @@ def test_editors_see_the_options_that_a_function_takes(name):
     assert declared.keys() == inspect.signature(function).parameters.keys(), "See workflow/keywords.py"
 
 
-@pytest.mark.parametrize("name", ["run", "convert", "denoise", "segment", "pvc", "measure"])
+@pytest.mark.parametrize(
+    "name", ["run", "batch", "convert", "denoise", "segment", "pvc", "measure", "phantom"]
+)
 def test_a_function_takes_what_its_command_takes(name):
     arguments = build_app()[name].assemble_argument_collection()
     options = {each.name[2:].replace("-", "_") for each in arguments if each.name.startswith("--")}

@@ -18,7 +18,13 @@ _MOST_BYTES = 1_000_000
 
 
 def read_fwhm(text: str | Path) -> Psf:
-    """One width or three in mm, a phantom.json, or the folder that holds one."""
+    """One width or three in mm, a phantom.json, or the folder that holds one.
+
+    Examples
+    --------
+    >>> petjoint.read_fwhm("phantom.json").fwhm_mm
+    (7.0, 7.0, 7.0)
+    """
     # Numbers come first, so that a folder named 6 does not change what 6 means.
     if isinstance(text, str) and re.fullmatch(r"(?i)([\d\s.,;x×*()\[\]+-]|mm)*", text):
         return Psf.of(read_triple(text, "FWHM", "6 or 6,6,5.5, in mm"))

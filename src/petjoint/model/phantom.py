@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from petjoint.model.earl import EARL_BANDS
 from petjoint.model.psf import Psf
 from petjoint.model.result import Result
+from petjoint.model.tables import FixedRow
 
 _EARL_RATIOS = (8.0, 12.0)
 MEASURES = ("max", "mean", "peak")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sphere:
+class Sphere(FixedRow):
     """A row of the sphere table. A figure that cannot be had is None.
 
     Attributes

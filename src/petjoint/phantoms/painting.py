@@ -8,6 +8,7 @@ import numpy as np
 from petjoint.kernels.threads import parallel_map, slabs
 from petjoint.model.image import Box
 from petjoint.model.patch import box_between, box_shape
+from petjoint.model.tables import FixedRow
 from petjoint.phantoms.solids import Solid, Triple
 from petjoint.phantoms.subject import Grid, Part, Subject
 
@@ -20,7 +21,7 @@ Points = list[np.ndarray]
 
 
 @dataclass(frozen=True)
-class TrueLesion:
+class TrueLesion(FixedRow):
     """Volume, mean and RAS centre are those of the part of the lesion that lies within the image."""
 
     label: int

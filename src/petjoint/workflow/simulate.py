@@ -11,11 +11,13 @@ from petjoint.io.results.folders import output_folder
 from petjoint.io.results.records import write_record
 from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.model.errors import PetjointError
-from petjoint.model.psf import Fwhm
+from petjoint.model.tables import summary_html
+from petjoint.model.wording import counted
 from petjoint.phantoms.kinds import KINDS
 from petjoint.phantoms.simulation import Simulation, acquire, check_seed
 from petjoint.phantoms.subject import Grid
 from petjoint.workflow.provenance import provenance
+from petjoint.workflow.read import FwhmSource, given_psf
 
 FORMAT_VERSION = 1
 _FILES = {
@@ -30,6 +32,12 @@ _FILES = {
 
 class SimulatedScan(Simulation):
     """A `Simulation` that can save itself."""
+
+    def __repr__(self) -> str:
+        return f"SimulatedScan: {counted(len(self.table), 'lesion')} in {self.scan.grid_text}"
+
+    def _repr_html_(self) -> str:
+        return summary_html(repr(self), self.table, ())
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write pet.nii.gz, the images of its truth, and simulation.json."""
@@ -53,7 +61,7 @@ def simulate(
     *,
     seed: int = 0,
     noise_seed: int | None = None,
-    fwhm_mm: Fwhm | None = None,
+    fwhm_mm: FwhmSource | None = None,
     voxel_mm: float | Sequence[float] | None = None,
     shape: int | Sequence[float] | None = None,
     contrast: float | None = None,
@@ -91,6 +99,13 @@ def simulate(
         Reconstruct with PSF modelling, which makes edges overshoot. The result's `psf` is then a fit.
     threads
         By default, one for each CPU. Results are the same for any count.
+
+    Examples
+    --------
+    >>> simulation = petjoint.simulate("nema", voxel_mm=5)
+    >>> len(simulation.table), simulation.scan.unit
+    (6, 'Bq/mL')
+    >>> simulation.save("phantom-scan")
     """
     arguments = dict(locals())
     if kind not in KINDS:
@@ -111,7 +126,7 @@ def simulate(
         simulation = acquire(
             usual.build(contrast, np.random.default_rng(check_seed(seed))),
             Grid(shape, voxel_mm),
-            fwhm_mm=usual.fwhm_mm if fwhm_mm is None else fwhm_mm,
+            fwhm_mm=usual.fwhm_mm if fwhm_mm is None else given_psf(fwhm_mm),
             noise=usual.noise if noise is None else noise,
             seed=seed if noise_seed is None else noise_seed,
             rotation_deg=rotation_deg,
