@@ -87,4 +87,4 @@ def _has_hot_skin(overview: Overview) -> bool:
     )
     trunk = depths_mm.max(axis=(0, 1)) > _CORE_MM
     skin, core = slices[trunk & (depths_mm > 0) & (depths_mm < _SKIN_MM)], slices[depths_mm > _CORE_MM]
-    return bool(core.size and np.median(skin) > _HOT_SKIN * np.median(core))
+    return bool(core.size and np.percentile(skin, 75) > _HOT_SKIN * np.median(core))
