@@ -145,15 +145,17 @@ def test_with_ids_no_output_names_a_patient(tmp_path):
     manifest = tmp_path / "cohort.csv"
     for number in (2, 3):
         series(tmp_path / "Rabbit_Mopsy", number, SeriesDescription="PET of Rabbit", SeriesNumber=1)
+    for name, share in (("GTV", 0.5), ("empty", 2)):
+        petjoint.write(petjoint.Image(share < small_scans.LARGE, small_scans.GRID), f"Rabbit_{name}.nii")
     write_scan(tmp_path / "Cottontail/images/Rabbit C.nii")
     manifest.write_text(
         "id,path,weight_kg,within,note\np1,Rabbit_Peter,35,,Rabbit\np2,Rabbit_Flopsy\np3,Rabbit_Mopsy\n"
-        "p4,Cottontail\np5,Rabbit_Peter,,Rabbit's GTV.nii\n"
+        "p4,Cottontail\np5,Rabbit_Peter,,Rabbit's GTV.nii\np6,Rabbit_Peter,,Rabbit_GTV.nii|Rabbit_empty.nii\n"
     )
 
-    done, failed, *_ = petjoint.batch(manifest, "out", fwhm_mm=(7, 7, 7)).scans
+    done, failed, *_, noted = petjoint.batch(manifest, "out", fwhm_mm=(7, 7, 7)).scans
 
-    assert "Rabbit_Flopsy" in failed.error
+    assert "Rabbit_Flopsy" in failed.error and noted.summary["warnings"]
     page = (tmp_path / "out/index.html").read_text()
     assert all(
         cause in page for cause in ("no file or folder [scan]", "2 PET series", "no PET DICOM", "[within]")

@@ -54,6 +54,7 @@ class BatchKeywords(RunKeywords, PvcKeywords, total=False):
     edits: str | Path | None
     within: str | Path | Sequence[str | Path]
     exclude: str | Path | Sequence[str | Path]
+    organs: str | Path | None
     anatomy: str | Path | None
     frames: str | Sequence[int] | None
     harmonise: Standard | None

@@ -8,21 +8,20 @@ from typing import Any
 from petjoint.cohort.job import Job
 from petjoint.cohort.options import changed, given_values, option_types
 from petjoint.cohort.summary import summarise
-from petjoint.io.fwhm import read_fwhm
 from petjoint.io.results.earlier import Rerun
 from petjoint.io.results.folders import check_folder, output_folder
 from petjoint.io.results.run_folder import run_record
 from petjoint.kernels.threads import thread_pool
-from petjoint.model.batch_options import BatchOptions, BatchPvcSettings
+from petjoint.model.batch_options import BatchPvcSettings
 from petjoint.model.errors import PetjointError
 from petjoint.model.reading import ReadOptions
 from petjoint.model.result import Result
 from petjoint.model.run_options import RunOptions
 from petjoint.report.cohort_page import thumbnail
 from petjoint.workflow.keywords import chosen
-from petjoint.workflow.measure import measure
-from petjoint.workflow.pvc import pvc
-from petjoint.workflow.read import read_pet
+from petjoint.workflow.measure import Measurements, measure
+from petjoint.workflow.pvc import CorrectedImage, pvc
+from petjoint.workflow.read import given_psf, read_pet
 from petjoint.workflow.run_file import run_file
 
 _SHARED = ("command", "overwrite", "threads", *option_types(ReadOptions))
@@ -67,41 +66,25 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> dict[str, Any]:
     """`measure` or `pvc`."""
-    options: BatchOptions = job.options
+    options, fwhm = job.options, job.options.fwhm or job.psf
     check_folder(folder, "run", overwrite=options.overwrite, shared=is_own)
-    record: dict[str, Any]
-    choice: dict[str, Any] = {"reference": options.reference, "merge": options.merge}
+    shared: dict[str, Any] = {name: getattr(options, name) for name in _OF_REGIONS} | {"fwhm_mm": fwhm}
+    done: Measurements | CorrectedImage
     with thread_pool(threads), output_folder(folder, overwrite=options.overwrite, shared=is_own) as staging:
         scan = read_pet(job.path, options.reading, job.files)
         Rerun(scan, has_edits=False).save(staging)
         if options.command == "measure":
-            measured = measure(
-                scan,
-                options.regions or "",
-                fwhm_mm=options.fwhm or job.psf,
-                harmonise=options.harmonise,
-                **choice,
-            )
-            measured.save(staging / "regions.csv")
-            table, record = (
-                measured.table,
-                {"totals": measured.totals, "warnings": measured.notes, "provenance": measured.provenance},
-            )
-        else:
-            psf = job.psf or read_fwhm(options.fwhm or "")
-            corrected = pvc(
-                scan, options.regions, fwhm_mm=options.fwhm or psf, **choice, **asdict(options.pvc)
-            )
-            corrected.save(staging / "corrected.nii.gz")
-            table = corrected.table  # type: ignore[assignment]
-            record = {
-                "fwhm_mm": psf.fwhm_mm,
-                "fwhm_origin": psf.origin,
-                "warnings": corrected.notes,
-                "provenance": corrected.provenance,
+            done = measure(scan, harmonise=options.harmonise, **shared)
+            done.save(staging / "regions.csv")
+            facts = {
+                **scan.acquisition,
+                **({"earl_standard": options.harmonise} if options.harmonise else {}),
             }
-    rows = [_flat(row) for row in table]
-    return {
-        "summary": summarise(record | {"unit": scan.unit, "acquisition": scan.acquisition}, rows),
-        "lesions": rows,
-    }
+            record: dict[str, Any] = {"totals": done.totals, "acquisition": facts}
+        else:
+            done, psf = pvc(scan, **shared, **asdict(options.pvc)), given_psf(shared["fwhm_mm"])
+            done.save(staging / "corrected.nii.gz")
+            record = {"fwhm_mm": psf.fwhm_mm, "fwhm_origin": psf.origin, "acquisition": scan.acquisition}
+    rows = [_flat(row) for row in done.table]
+    record |= {"unit": scan.unit, "warnings": done.notes, "provenance": done.provenance}
+    return {"summary": summarise(record, rows), "lesions": rows}

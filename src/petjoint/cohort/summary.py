@@ -9,7 +9,7 @@ from petjoint.model.tables import Row
 from petjoint.model.units import Unit
 
 _FWHM_COLUMNS = ("fwhm_x_mm", "fwhm_y_mm", "fwhm_z_mm")
-_FACTS = ("weight_kg", "dose_mbq", "uptake_time_min", "tracer", "scanner", "reconstruction")
+_FACTS = ("weight_kg", "dose_mbq", "uptake_time_min", "tracer", "scanner", "reconstruction", "earl_standard")
 FIRST_COLUMNS = ("scan", "input", "status")
 SUMMARY_COLUMNS = (
     *("count", "volume_ml", *THRESHOLD_COLUMNS.values(), "tlg", "total_corrected"),
