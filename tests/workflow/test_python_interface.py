@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import json
+import re
 import typing
 from dataclasses import fields, replace
 
@@ -156,3 +157,28 @@ def test_outputs_have_one_form(scan, labels, result):
 def test_a_notebook_shows_a_picture_and_names_as_text(result):
     page = replace(result, table=(replace(result.table[0], name="<b>"),))._repr_html_()
     assert '<img src="data:image/' in page and "<td>&lt;b&gt;</td>" in page
+
+
+def test_run_takes_lists_of_regions_and_of_edits(scan, labels, result):
+    large, small = result.table
+    edits = [petjoint.Edit("exclude", [(small.x_mm, small.y_mm, small.z_mm)])]
+    inside = petjoint.read_regions(labels, scan)[0]
+    assert [row.label for row in petjoint.run(scan, 7, edits=edits, within=None).table] == [large.label]
+    (left,) = petjoint.run(scan, 7, within=[inside]).table
+    assert (left.x_mm, left.y_mm) == pytest.approx((large.x_mm, large.y_mm), abs=1)
+
+
+def test_a_tilde_is_the_home_folder(result, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    result.save("~/result")
+    petjoint.measure("~/result/scan.nii.gz", "~/result/lesions.nii.gz:1").save("~/table.csv")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+@pytest.mark.parametrize("name", ["run", "batch"])
+def test_options_that_few_need_come_last_in_the_help(command, name):
+    usual, few = command(name, "--help")[1].split("Options that few need")
+    assert "--fwhm-sd-percent" in usual and "--weight-kg" in usual
+    assert re.findall(r"--[a-z-]+", few) == ["--segmenter", "--max-step", "--stop-dice", "--max-iterations"]

@@ -13,7 +13,21 @@ from petjoint.model.settings import Settings
 # The fields of these become options of whichever command takes one.
 Parameter(name="*")(RunOptions)
 Parameter(name="*", group=Group("Reading the scan", sort_key=1))(ReadOptions)
-Parameter(name="*", group=Group("Options that few need", sort_key=2))(Settings)
+Parameter(name="*")(Settings)
+
+
+def _refine(holder: type, names: str, parameter: Parameter) -> None:
+    """cyclopts takes a field's settings only from its annotation, and the model must not import cyclopts."""
+    for name in names.split():
+        holder.__annotations__[name] = Annotated[holder.__annotations__[name], parameter]
+
+
+_refine(RunOptions, "within exclude", Parameter(show_default=False))
+_refine(
+    Settings,
+    "segmenter max_step stop_dice max_iterations",
+    Parameter(group=Group("Options that few need", sort_key=9)),
+)
 
 Scan = Annotated[Path, Parameter(name="INPUT", help="A PET scan: a DICOM folder or file, or an image file.")]
 OutputFile = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]

@@ -41,7 +41,10 @@ def phantom(
     for standard, misses in (result.outside_earl or {}).items():
         print(f"{standard}: {12 - len(misses)} of 12 recoveries (max and mean) are within its bands.")
     for each in result.psf.earl_filters:
-        print(each.verdict + ("" if each.misses else f" To apply it: --harmonise {each.standard}"))
+        print(
+            each.verdict
+            + (f" To apply it: --harmonise {each.standard}" if each.fwhm_mm and not each.misses else "")
+        )
     print(f"Open {output / 'report.html'} for the plots. To use the result: --fwhm {output / 'phantom.json'}")
 
 

@@ -99,6 +99,8 @@ class Image:
     def to_nibabel(self) -> Nifti1Image:
         """The voxels in their place. The unit and times stay behind; `petjoint.write` keeps those too."""
         image = Nifti1Image(self._numbers, self.affine, dtype=self._numbers.dtype)
+        image.set_sform(self.affine, "scanner")
+        image.set_qform(self.affine, "scanner")
         image.header.set_xyzt_units("mm", "sec")
         return image
 

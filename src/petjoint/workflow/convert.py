@@ -37,7 +37,8 @@ def convert(
     'SUVbw'
     """
     arguments = dict(locals())
-    check_output(Path(output), sidecar=True, inputs=[Path(path)] if isinstance(path, str | Path) else [])
+    inputs = [Path(path).expanduser()] if isinstance(path, str | Path) else []
+    check_output(Path(output).expanduser(), sidecar=True, inputs=inputs)
     scan = read(path, **options)
     scan = replace(scan, provenance=provenance(convert, arguments, scan))
     if fwhm_mm is not None or harmonise:

@@ -50,10 +50,11 @@ class Measurements:
         return f"{counted(len(self.table), 'row')}{volume}"
 
     def save(self, path: str | Path) -> None:
-        check_table_name(Path(path))
-        with output_file(Path(path)) as staging:
+        path = Path(path).expanduser()
+        check_table_name(path)
+        with output_file(path) as staging:
             write_table(staging, list(self.table[0]) if self.table else COLUMNS, self.table)
-            write_provenance(Path(path), self.provenance)
+            write_provenance(path, self.provenance)
 
 
 def check_table_name(path: Path) -> None:

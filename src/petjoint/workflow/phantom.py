@@ -58,7 +58,7 @@ class PhantomResult(PhantomAnalysis):
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write phantom.json, spheres.csv and report.html."""
-        with output_folder(Path(folder), "phantom", overwrite=overwrite) as staging:
+        with output_folder(Path(folder).expanduser(), "phantom", overwrite=overwrite) as staging:
             write_phantom(self, staging)
             (staging / "report.html").write_text(
                 phantom_page(self, Path(folder).resolve().name), encoding="utf-8"

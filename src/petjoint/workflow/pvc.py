@@ -11,7 +11,6 @@ import numpy as np
 from petjoint.correction.classic.method import ClassicMethod, RegionFigures, deconvolve
 from petjoint.correction.classic.partition import Partition, name_regions
 from petjoint.io.regions.names import stem_of
-from petjoint.io.regions.placement import Drawing, PlacedRegions, place_regions
 from petjoint.io.results.folders import output_file
 from petjoint.io.tables import write_table
 from petjoint.kernels.blur import blur
@@ -26,7 +25,7 @@ from petjoint.workflow.prepare import working_copy
 from petjoint.workflow.provenance import provenance, write_provenance
 from petjoint.workflow.read import FwhmSource, given_psf, given_scan
 from petjoint.workflow.region_choice import Choice, Merges, merged
-from petjoint.workflow.regions import RegionSource, chosen_regions, regions_on, without_missing_voxels
+from petjoint.workflow.regions import RegionSource, without_missing_voxels, working_regions
 from petjoint.workflow.suvr import add_suvr, reference_regions
 from petjoint.workflow.write import check_output, write
 
@@ -44,7 +43,7 @@ class CorrectedImage(Image):
 
     def save(self, path: str | Path) -> list[Path]:
         """Write the image with NAME_means.csv beside it, or to a .csv name the table alone."""
-        path = Path(path)
+        path = Path(path).expanduser()
         check_pvc_output(path, has_regions=bool(self.table))
         if not self.table:
             write(self, path)
@@ -128,7 +127,7 @@ def pvc(
         corrector, divisors = None, []
         if regions is not None:
             log.info("Preparing the regions")
-            placed, region_notes = _working_regions(regions, scan, working)
+            placed, region_notes = working_regions(regions, scan, working)
             placed = merged(placed, merge)
             divisors = reference_regions(placed, reference)
             placed, cut = without_missing_voxels(placed, scan.canonical(copy=False))
@@ -162,17 +161,6 @@ def pvc(
         table=tuple(table),
         provenance=provenance(pvc, arguments, scan),
     )
-
-
-def _working_regions(source: RegionSource, scan: Image, working: Image) -> PlacedRegions:
-    if not isinstance(source, (list, tuple)) or scan.same_grid(working):
-        return chosen_regions(source, working)
-    # A list was read for the scan's own axis order.
-    drawings = (
-        Drawing(region.label, region.name, region.fractions, scan.affine, scan.data.shape[:3])
-        for region in regions_on(source, scan)[0]
-    )
-    return place_regions(drawings, working)
 
 
 def _rows(partition: Partition, scan: Image, frame: int, figures: RegionFigures) -> Iterator[Row]:

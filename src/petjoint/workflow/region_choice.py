@@ -49,7 +49,7 @@ def merged(regions: Sequence[Region], merges: Merges) -> list[Region]:
     if isinstance(merges, Mapping):
         pairs = list(merges.items())
     else:
-        pairs = [_split(text) for text in ([merges] if isinstance(merges, str) else merges)]
+        pairs = [_split(text) for text in ([merges] if isinstance(merges, str) else merges or ())]
     wholes: dict[Region, Region] = {}
     merged_into: dict[Region, str] = {}
     for name, choice in pairs:

@@ -30,8 +30,8 @@ def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
         return region_files.regions_of(as_image(source), grid)
     if not isinstance(source, (list, tuple)) or not all(isinstance(region, Region) for region in source):
         raise PetjointError(
-            f"Cannot take regions from a {type(source).__name__}. Give a path, an image of labels or "
-            "probabilities (petjoint, nibabel or SimpleITK), or the list from petjoint.read_regions."
+            f"Cannot take regions from this {type(source).__name__}. Give a path, a nibabel or SimpleITK "
+            "image, petjoint.Image(labels, scan.affine), or the list from petjoint.read_regions."
         )
     for region in source:
         if any(side.stop > size for side, size in zip(region.fractions.box, grid.data.shape, strict=False)):
@@ -42,7 +42,7 @@ def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
 def split_choice(source: str | Path) -> tuple[Path, list[str]]:
     """The file of FILE:NAME,NAME and its names, of which a plain path has none."""
     path, _, wanted = str(source).rpartition(":")
-    if not path or not Path(path).exists() or Path(source).exists():
+    if not path or not Path(path).expanduser().exists() or Path(source).expanduser().exists():
         return Path(source), []
     return Path(path), [name.strip() for name in wanted.split(",")]
 
@@ -54,6 +54,14 @@ def chosen_regions(source: RegionSource, grid: Image) -> PlacedRegions:
     path, names = split_choice(source)
     regions, notes = regions_on(path, grid)
     return picked(regions, ",".join(names), str(path)) if names else regions, notes
+
+
+def working_regions(source: RegionSource, scan: Image, working: Image) -> PlacedRegions:
+    """`chosen_regions` in the working layout. A list was read for the scan's own axis order."""
+    if not isinstance(source, (list, tuple)):
+        return chosen_regions(source, working)
+    listed_regions = regions_on(source, scan)[0]
+    return [replace(each, fractions=each.fractions.moved(scan, working)) for each in listed_regions], ()
 
 
 def without_missing_voxels(regions: list[Region], scan: Image) -> PlacedRegions:

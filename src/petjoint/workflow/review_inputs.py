@@ -2,35 +2,47 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
 
 from petjoint.io.results.edits import read_edits
-from petjoint.model.edits import Edits
+from petjoint.model.edits import Edit, Edits
 from petjoint.model.errors import PetjointError
 from petjoint.model.given import Given
 from petjoint.model.image import Image, ImageSource
 from petjoint.model.patch import corners
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
-from petjoint.workflow.regions import chosen_regions
+from petjoint.workflow.regions import working_regions
 
-RegionFile = ImageSource
+RegionFile = ImageSource | Region
 
 
 def gather_given(
-    scan: Image, psf: Psf | None, edits: Edits | str | Path | None, **files: RegionFile | Sequence[RegionFile]
+    scan: Image,
+    working: Image,
+    psf: Psf | None,
+    edits: Edits | Sequence[Edit] | str | Path | None,
+    **files: RegionFile | Sequence[RegionFile] | None,
 ) -> Given:
-    """For a scan in the working layout. Each keyword is an option that takes regions."""
-    notes, regions = scan.notes, dict[str, tuple[Region, ...]]()
+    """In the layout of `working`. Each keyword is an option that takes regions."""
+    notes, regions = working.notes, dict[str, tuple[Region, ...]]()
     for option, sources in files.items():
-        for source in [sources] if isinstance(sources, RegionFile) else sources:
-            own, own_notes = chosen_regions(source, scan)
+        if sources is None:
+            continue
+        several: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+        for source in several:
+            own, own_notes = working_regions(
+                [source] if isinstance(source, Region) else source, scan, working
+            )
             regions[option] = (*regions.get(option, ()), *own)
             notes += own_notes
-    if edits is not None and not isinstance(edits, Edits):
-        edits = read_edits(Path(edits))
+    if isinstance(edits, str | Path):
+        edits = read_edits(Path(edits).expanduser())
+    elif edits is not None and not isinstance(edits, Edits):
+        edits = Edits(tuple(edits))
     return Given(psf=psf, edits=edits, regions=regions, notes=notes)
 
 

@@ -10,7 +10,7 @@ from petjoint.kernels.threads import thread_pool
 from petjoint.measures.harmonising import chosen_filter, to_be_filtered
 from petjoint.measures.peak_sphere import with_peak_sphere
 from petjoint.model.earl import Standard
-from petjoint.model.edits import Edits
+from petjoint.model.edits import Edit, Edits
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import ImageSource
 from petjoint.model.reading import ReadOptions
@@ -30,7 +30,7 @@ def run(
     scan: ImageSource,
     fwhm_mm: FwhmSource | None = None,
     *,
-    edits: Edits | str | Path | None = None,
+    edits: Edits | Sequence[Edit] | str | Path | None = None,
     within: RegionFile | Sequence[RegionFile] = (),
     exclude: RegionFile | Sequence[RegionFile] = (),
     organs: RegionFile | None = None,
@@ -96,9 +96,7 @@ def run(
         if anatomy is not None:
             anatomy = read_anatomy(anatomy, scan)
             check_anatomy(anatomy, working)
-        given = gather_given(
-            working, psf, edits, within=within, exclude=exclude, organs=() if organs is None else organs
-        )
+        given = gather_given(scan, working, psf, edits, within=within, exclude=exclude, organs=organs)
         how = provenance(run, arguments, replace(working, provenance=scan.provenance))
         case = Case(replace(static, provenance={}), working, settings, steps or Steps(), given)
         result = replace(

@@ -13,6 +13,7 @@ from petjoint.model.result import CurvePoint, Result
 
 
 def save_result(result: Result, folder: Path, *, overwrite: bool, dicom: bool) -> tuple[str, ...]:
+    folder = folder.expanduser()
     rerun = Rerun(result.scan, has_edits=bool(result.edits) or result.reviewed)
     with output_folder(folder, "run", overwrite=overwrite, check_earlier=rerun.check) as staging:
         rerun.save(staging)

@@ -41,7 +41,10 @@ class SimulatedScan(Simulation):
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write pet.nii.gz, the images of its truth, and simulation.json."""
-        with output_folder(Path(folder), "simulation", overwrite=overwrite) as staging, thread_pool():
+        with (
+            output_folder(Path(folder).expanduser(), "simulation", overwrite=overwrite) as staging,
+            thread_pool(),
+        ):
             parallel_map(
                 lambda name: write_nifti(getattr(self, _FILES[name]), staging / f"{name}.nii.gz"), _FILES
             )

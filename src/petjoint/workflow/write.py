@@ -24,7 +24,7 @@ def write(image: AnyImage, path: str | Path, *, sidecar: bool = False) -> None:
     >>> petjoint.write(petjoint.read("pet.nii.gz"), "copy.nii.gz", sidecar=True)
     """
     image = as_image(image)
-    path = Path(path)
+    path = Path(path).expanduser()
     check_output(path, sidecar=sidecar)
     beside = sidecar_path(path)
     with ExitStack() as files, thread_pool():
