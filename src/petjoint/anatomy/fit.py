@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, ndimage, optimize
 
 from petjoint.anatomy.atlas import ORGANS, STRETCH_INDEX, atlas
-from petjoint.anatomy.overview import Overview
+from petjoint.anatomy.overview import Overview, lattice
 from petjoint.kernels.trilinear import value_and_slope
 
 _WEIGHTS = np.array([look.weight for look in ORGANS.values()])
@@ -26,8 +26,8 @@ _CHANCE = 0.45
 _LEAST_EVIDENCE, _SURE_EVIDENCE = 25, 90
 _SHOWN_MATCH, _SHOWN_SHARE = 0.5, 0.15
 _SHIFT_SD_MM, _SIZE_SD = 60, 0.05
-_SEARCH_STEP_MM, _SEARCH_PROBES, _SEARCH_REACH = 16, 80, 3
-_STARTS, _ITERATIONS = 2, 40
+_SEARCH_STEP_MM, _SEARCH_PROBES, _SEARCH_REACH = 16, 64, (2, 3, 0)
+_STARTS, _ITERATIONS = 2, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +99,9 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
     Each organ is tried at its mean shape, on a lattice that follows the body's axis.
     """
     mean, spread_mm = atlas().mean, np.sqrt(np.diag(atlas().covariance)).reshape(-1, 9)[:, :3] + 8
-    across = np.arange(-_SEARCH_REACH, _SEARCH_REACH + 1)
     heights_mm = np.arange(-80, overview.length_mm + 80, _SEARCH_STEP_MM)
     chests_mm = np.arange(-250, overview.length_mm + 350, _SEARCH_STEP_MM)
-    offsets_mm = np.stack(np.meshgrid(across, across, [0]), axis=-1).reshape(-1, 3) * (8, 14, 0)
+    offsets_mm = lattice(_SEARCH_REACH) * (11, 14, 0)
 
     midline_mm = mean[list(ORGANS).index("bladder"), :3] * (1, 1, 0)
     totals, centres = np.zeros(len(chests_mm)), np.full((len(chests_mm), len(mean), 3), np.nan)

@@ -9,6 +9,7 @@ from petjoint.anatomy.overview import Volume
 from petjoint.model.patch import box_between, box_start, grow_box
 
 _AROUND_MM = 32
+_FACES = ndimage.generate_binary_structure(3, 1)
 _HEIGHTS = (0.5, 0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
 _ROUND = 0.72
@@ -40,8 +41,9 @@ def form_at(
     rise = max(values[seed] - max(np.median(values[::2, ::2, ::2]), floor), 0)
     forms: list[Form] = []
     for height in _HEIGHTS:
-        pieces = ndimage.label(values >= values[seed] - (1 - height) * rise)[0]
-        form = _form_of(np.argwhere(pieces == pieces[seed]), uptake.spacing_mm)
+        pieces = ndimage.label(values >= values[seed] - (1 - height) * rise, _FACES)[0]
+        piece = np.unravel_index(np.flatnonzero(pieces == pieces[seed]), values.shape)
+        form = _form_of(np.transpose(piece), uptake.spacing_mm)
         if forms and form.volume_ml < max(_LEAST_CORE_SHARE * region_ml, _LEAST_CORE_ML):
             break
         if form.is_round:
@@ -51,7 +53,8 @@ def form_at(
 
 
 def _form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:
-    spreads = np.cov((voxels * spacing_mm).T, bias=True) + np.diag(spacing_mm**2 / 12)
+    offsets_mm = (voxels - voxels.mean(axis=0)) * spacing_mm
+    spreads = offsets_mm.T @ offsets_mm / len(voxels) + np.diag(spacing_mm**2 / 12)
     volume = len(voxels) * spacing_mm.prod()
     ball = 4 / 3 * np.pi * (5 / 3 * np.trace(spreads)) ** 1.5
     length_mm = np.sqrt(12 * np.linalg.eigvalsh(spreads)[-1])

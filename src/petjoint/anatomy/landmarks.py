@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from petjoint.anatomy.overview import Overview, Volume, along
+from petjoint.anatomy.overview import Overview, Volume, along, lattice
 
 _STEP_MM, _LEVEL_MM = 4, 16
 # How far the spine strays from the guess, and from one level to the next, for a unit of cost.
@@ -17,11 +17,6 @@ _VERTEBRA_MM = 28
 
 def pair(centres: dict[str, np.ndarray], name: str) -> np.ndarray:
     return (centres[f"left {name}"] + centres[f"right {name}"]) / 2
-
-
-def lattice(reach: tuple[int, int, int]) -> np.ndarray:
-    """The whole numbers within a reach of 0 along each axis."""
-    return np.indices(tuple(2 * each + 1 for each in reach)).reshape(3, -1).T - reach
 
 
 def trace_spine(overview: Overview, centres: dict[str, np.ndarray]) -> np.ndarray:

@@ -12,9 +12,9 @@ from petjoint.anatomy import zones
 from petjoint.anatomy.atlas import ORGANS
 from petjoint.anatomy.fit import Fit, fit_atlas
 from petjoint.anatomy.habits import other_tracer
-from petjoint.anatomy.landmarks import head_mirror, lattice, pair, trace_spine, vertebral_peaks
+from petjoint.anatomy.landmarks import head_mirror, pair, trace_spine, vertebral_peaks
 from petjoint.anatomy.organ_maps import mapped_organs
-from petjoint.anatomy.overview import Overview, Volume
+from petjoint.anatomy.overview import Overview, Volume, lattice
 from petjoint.model.image import Image
 from petjoint.model.patch import box_start
 from petjoint.model.region import Region

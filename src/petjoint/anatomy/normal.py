@@ -12,8 +12,8 @@ import numpy as np
 
 from petjoint.anatomy.form import Form, form_at
 from petjoint.anatomy.habits import Habit, habits_for
-from petjoint.anatomy.landmarks import lattice
 from petjoint.anatomy.layout import Layout
+from petjoint.anatomy.overview import lattice
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_start
 

@@ -94,6 +94,11 @@ class Overview:
         return (points_mm[..., 2] >= 0) & (points_mm[..., 2] <= self.length_mm)
 
 
+def lattice(reach: tuple[int, int, int]) -> np.ndarray:
+    """The whole numbers within a reach of 0 along each axis."""
+    return np.indices(tuple(2 * each + 1 for each in reach)).reshape(3, -1).T - reach
+
+
 def along(line_mm: np.ndarray, z_mm: np.ndarray) -> np.ndarray:
     """The columns of a line at some heights, or at its nearer end. Its third column is its own height."""
     line_mm = line_mm[np.argsort(line_mm[:, 2])]

@@ -6,9 +6,8 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from petjoint.anatomy.landmarks import lattice
 from petjoint.anatomy.layout import Layout
-from petjoint.anatomy.overview import Overview
+from petjoint.anatomy.overview import Overview, lattice
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_between
 from petjoint.model.reference_tissue import LIVER_RADIUS_MM, voxels_near
@@ -76,7 +75,7 @@ def _has_hot_lungs(overview: Overview, layout: Layout) -> bool:
 
 def _has_hot_skin(overview: Overview) -> bool:
     """No layout may fit such a scan, so this needs none."""
-    slices = overview.uptake.values[:, :, 2::5]
+    slices = overview.uptake.values[:, :, np.linspace(0, len(overview.axis_mm) - 1, 10).astype(int)[1:-1]]
     depths_mm = np.dstack(
         [
             ndimage.distance_transform_edt(

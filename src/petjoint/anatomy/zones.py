@@ -8,8 +8,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from petjoint.anatomy.atlas import FRAME_REACH, ORGANS, STRETCH_INDEX, atlas
-from petjoint.anatomy.landmarks import lattice, pair
-from petjoint.anatomy.overview import Volume, along
+from petjoint.anatomy.landmarks import pair
+from petjoint.anatomy.overview import Volume, along, lattice
 from petjoint.model.patch import Patch, box_start
 
 Zone = Callable[[np.ndarray], np.ndarray]
