@@ -97,7 +97,11 @@ def test_a_simulation_can_be_made_again_from_its_record(tmp_path):
 
 
 def test_the_methods_paragraph_says_only_what_was_done():
-    plain = methods_text(petjoint.run(SCAN, 7))
+    result = petjoint.run(SCAN, 7)
+    plain, heart = methods_text(result), replace(result.table[0], reason="normal uptake: its place")
+    assert "Normal uptake" not in plain and "Normal uptake" in methods_text(
+        replace(result, excluded=(heart,))
+    )
     assert all(
         words in plain for words in ("SUV by body weight", "of 7.0 mm FWHM.", "not reviewed", "a 1 mL")
     )

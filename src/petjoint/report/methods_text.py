@@ -24,7 +24,7 @@ def methods_text(result: Result) -> str:
     fwhm = widths[0] if len(set(widths)) == 1 else " × ".join(widths)
     frames = ", ".join(map(str, facts.get("summed_frames", ())))
     organs = "from a given organ map" if regions.get("organs") else "automatically"
-    left_normal = any(flag.startswith("normal uptake") for row in result.excluded for flag in row.flags)
+    left_normal = any(row.reason.startswith("normal uptake") for row in result.excluded)
     harmonised = ""
     if standard := facts.get("earl_standard"):
         harmonised = (
