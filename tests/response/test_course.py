@@ -1,6 +1,7 @@
 """More than two runs."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pandas
@@ -53,6 +54,14 @@ def test_lesions_are_followed_through_a_remission_and_a_relapse(folders, command
     matches.write_text("baseline,followup,followup2,followup3\n2,2,,2\n")
     corrected = petjoint.compare(*folders, matches=matches)
     assert states(corrected) == [["outlined", "outlined", "absent", "outlined"]] * 2
+    with pytest.raises(PetjointError, match="more than 3 runs"):
+        petjoint.compare(*folders[:3], matches=matches)
+
+
+def test_runs_in_the_order_of_a_pattern_are_noticed(folders, tmp_path):
+    copies = [shutil.copytree(folders[2], tmp_path / name) for name in ("week10", "week5")]
+    assert "in the order week10, week5" in petjoint.compare(*copies).notes[0]
+    assert not any("order" in note for note in petjoint.compare(*copies[::-1]).notes)
 
 
 def test_a_lesion_that_one_run_missed_stays_one_lesion():

@@ -29,8 +29,7 @@ def compare(
     Parameters
     ----------
     liver
-        For PERCIST, a point in the liver's right lobe: X,Y,Z in the baseline's RAS mm. By default
-        each run's own liver reference.
+        For PERCIST, X,Y,Z in the liver's right lobe, in the baseline's RAS mm. By default each run's own.
     aorta
         If the liver is diseased, a point in the descending thoracic aorta.
     followup_reference

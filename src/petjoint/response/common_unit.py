@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from petjoint.measures.peak_sphere import peak_ml_of
-from petjoint.model.comparison import TimePoint
+from petjoint.model.comparison import TimePoint, time_title
 from petjoint.model.errors import PetjointError
 from petjoint.model.units import Unit
 
@@ -12,16 +12,17 @@ from petjoint.model.units import Unit
 def in_common_unit(runs: Sequence[TimePoint]) -> Sequence[TimePoint]:
     """Bq/mL follows the dose and the weight, so it becomes SUV if every run holds the factor."""
     first = runs[0]
-    for run in runs:
+    for time, run in enumerate(runs):
+        title = time_title(time, len(runs))
         if run.scan.unit != first.scan.unit:
             raise PetjointError(
-                f"The run {first.id} is in {first.scan.unit} and {run.id} in {run.scan.unit}. "
+                f"The baseline is in {first.scan.unit} and the {title} run in {run.scan.unit}. "
                 "Run them with the same --units."
             )
         if peak_ml_of(run.scan) != peak_ml_of(first.scan):
             raise PetjointError(
-                f"The peak's sphere holds {peak_ml_of(first.scan):g} mL in the run {first.id} and "
-                f"{peak_ml_of(run.scan):g} in {run.id}. Run them with the same --peak-ml."
+                f"The peak's sphere holds {peak_ml_of(first.scan):g} mL at baseline and "
+                f"{peak_ml_of(run.scan):g} at {title}. Run them with the same --peak-ml."
             )
     if first.scan.unit == Unit.BQ_PER_ML and all(run.scan.acquisition.get("suv_per_bqml") for run in runs):
         return [_in_suv(run, run.scan.acquisition["suv_per_bqml"]) for run in runs]

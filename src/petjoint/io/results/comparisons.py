@@ -17,8 +17,13 @@ FORMAT_VERSION = 1
 
 
 def read_matches(path: Path, run_count: int) -> list[Match]:
-    columns = _match_columns(run_count)
-    return [tuple(map(row.whole, columns)) for row in read_rows(path, columns)]
+    *columns, further = _match_columns(run_count + 1)
+    rows = read_rows(path, columns)
+    if any(row.text(further) for row in rows):
+        raise PetjointError(
+            f"{path} holds the labels of more than {run_count} runs. Keep the columns of these."
+        )
+    return [tuple(map(row.whole, columns)) for row in rows]
 
 
 def write_comparison(course: Course, folder: Path, provenance: Mapping[str, Any]) -> None:
