@@ -29,11 +29,11 @@ def test_lesions_are_followed_through_a_remission_and_a_relapse(folders, command
     assert status == 0 and "week2: lesions 2 vanished." in printed
     course, totals = (pandas.read_csv(tmp_path / f"{name}.csv") for name in ("course", "totals"))
     assert course.pivot(index="lesion", columns="time", values="status").to_numpy().tolist() == [
-        ["absent", "absent", "absent", "outlined"],
         ["outlined", "outlined", "absent", "outlined"],
         ["outlined", "outlined", "absent", "absent"],
+        ["absent", "absent", "absent", "outlined"],
     ]
-    hot = course[course.lesion == 2]
+    hot = course[course.lesion == 1]
     assert hot.volume_ml.tolist() == pytest.approx([9.2, 5.6, 0, 9.2], rel=0.15)
     assert hot.mean_corrected.dropna().tolist() == pytest.approx([10, 5, 5], rel=0.1)
     assert ((hot.volume_ml_low < hot.volume_ml) & (hot.volume_ml < hot.volume_ml_high)).sum() == 3
@@ -43,14 +43,14 @@ def test_lesions_are_followed_through_a_remission_and_a_relapse(folders, command
         course.groupby("time").total_corrected.sum().tolist(), rel=1e-4
     )
     assert pandas.read_csv(tmp_path / "changes.csv").groupby("time").lesion.apply(list).tolist() == [
-        [2, 3],
-        [2, 3],
+        [1, 2],
+        [1, 2],
         [1, 2, 3],
     ]
     assert len(json.loads((tmp_path / "comparison.json").read_text())["followups"]) == 3
 
     matches = tmp_path / "matches.csv"
-    assert matches.read_text().split() == ["baseline,followup,followup2,followup3", ",,,2", "1,1,,1", "2,2,,"]
+    assert matches.read_text().split() == ["baseline,followup,followup2,followup3", "1,1,,1", "2,2,,", ",,,2"]
     matches.write_text("baseline,followup,followup2,followup3\n2,2,,2\n")
     corrected = petjoint.compare(*folders, matches=matches)
     assert states(corrected) == [["outlined", "outlined", "absent", "outlined"]] * 2

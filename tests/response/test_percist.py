@@ -77,6 +77,19 @@ def test_a_match_of_very_different_volumes_has_a_caution(has_shrunk, tmp_path):
     assert not petjoint.compare(large, spot, matches=[(1, 1)]).lesions[0].caution
 
 
+def test_hot_uptake_that_only_the_follow_up_outlines_is_no_progression():
+    assert percist_of(replace(first(), table=first().table[1:]), followup("same")).response == "SMD"
+
+
+def test_a_body_gets_its_class_with_no_click(shared_data):
+    result = petjoint.run(shared_data / "bodies" / "real-lung" / "pet.nii.gz", 7.5, stored_units="suv")
+    result = with_facts(result)
+    comparison = petjoint.compare(result, result)
+    assert comparison.percist.response == "SMD"
+    assert comparison.percist.references[0].mean == pytest.approx(0.75 * result.liver.mean)
+    assert {row.site for row in comparison.table} == {row.site for row in result.table}
+
+
 def test_a_hot_lesion_that_the_baseline_did_not_reach_is_no_progression():
     percist = petjoint.compare(
         upper_part(followup("same")), followup("same"), aorta_mm=(20, 90, -660)

@@ -47,6 +47,7 @@ class TimePointLesion:
     label: int
     name: str
     measures: Mapping[str, float]
+    site: str = ""
 
     @property
     def centre_mm(self) -> Point:
@@ -134,6 +135,7 @@ class Track:
 
     number: int
     name: str
+    site: str
     sightings: tuple[Sighting, ...]
     corrected_by_user: bool
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from petjoint.model.comparison import Course, Findings, Match, Track
+from petjoint.model.comparison import Course, Findings, Match, TimePoint, Track
 from petjoint.model.units import Unit
 from petjoint.model.wording import applicable
 from petjoint.response.changes import TOTALS, change_in, lesion_change, sums_of

@@ -48,11 +48,10 @@ def assess(
         return replace(percist, reason=references, lacks_reference=True)
     before, after = references
     peaks = [lesion.changes["sul_peak"] for lesion in lesions]
-    # The baseline's target is a listed lesion. At follow-up, what is left of a vanished one counts too.
+    # Uptake counts whether or not a run outlined it, and so does what is left of a vanished lesion.
+    earlier = [peak.baseline for peak, each in zip(peaks, lesions, strict=True) if each.status != "new"]
     target = Change(
-        max(
-            (each.changes["sul_peak"].baseline or 0 for each in lesions if each.baseline_labels), default=None
-        ),
+        max((peak for peak in earlier if peak is not None), default=None),
         max((peak.followup for peak in peaks if peak.followup is not None), default=None),
     )
     measurable_sul = _MEASURABLE_MEANS[organ] * before.mean + 2 * before.sd
@@ -121,9 +120,12 @@ def _classify(
     if not is_known:
         return None, "The hottest baseline lesion lies outside the follow-up scan."
     if _has_risen(target):
-        if any(peak.followup == target.followup for peak in unseen):
-            return None, "The hottest follow-up lesion lies outside the baseline scan, and may not be new."
-        return "PMD", _sentences(moved)
+        where = (
+            "outside the baseline scan"
+            if any(peak.followup == target.followup for peak in unseen)
+            else "where a lesion vanished"
+        )
+        return None, f"The follow-up's hottest uptake lies {where}, and may not be new."
     percent, step_sul = _sizes(target)
     if tlg_has_risen and percent >= 0:
         return "PMD", f"{tlg_moved}, with no fall in SULpeak."

@@ -20,10 +20,10 @@ _CHANGE_COLUMNS = (
     *("status", "name", "baseline_labels", "followup_labels"),
     *(column for name in MEASURES for column in _parts(name, SIDES)),
     *(f"{side}_{axis}_mm" for side in SIDES for axis in "xyz"),
-    *("unit", "lesion", "target", "caution"),
+    *("unit", "lesion", "site", "target", "caution"),
 )
 COURSE_COLUMNS = (
-    *("lesion", "name", "time", "run", "status", "labels"),
+    *("lesion", "name", "site", "time", "run", "status", "labels"),
     *(column for name in MEASURES for column in _parts(name, ("",), ("low", "high"))),
     *("x_mm", "y_mm", "z_mm", "unit", "caution"),
 )
@@ -56,7 +56,7 @@ def course_rows(course: Course) -> tuple[Row, ...]:
     rows = []
     for track in course.tracks:
         for time, sighting in enumerate(track.sightings):
-            cells = {"lesion": track.number, "name": track.name, "status": sighting.state}
+            cells = {"lesion": track.number, "name": track.name, "site": track.site, "status": sighting.state}
             cells |= {"labels": tuple(map(str, sighting.labels)), "caution": sighting.caution}
             cells |= _at(course, time, track.sightings[0].values, sighting.values) | _position(
                 "", sighting.centre_mm
@@ -115,6 +115,7 @@ def _change_cells(findings: Findings, lesion: LesionChange) -> dict[str, Any]:
     cells |= {
         "unit": findings.baseline.scan.unit,
         "lesion": lesion.number,
+        "site": lesion.site,
         "target": findings.target_of(lesion),
     }
     for side, sighting in zip(SIDES, lesion.sightings, strict=True):

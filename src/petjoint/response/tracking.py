@@ -51,6 +51,7 @@ def follow(series: Series, group: Group, times: Sequence[int], number: int = 0) 
     return Track(
         number=number,
         name=" / ".join(names),
+        site=next(iter(members.values()))[0].site,
         sightings=tuple(_with_sul(seen[time], series.runs[time]) for time in times),
         corrected_by_user=group.by_user,
     )

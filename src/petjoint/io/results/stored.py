@@ -64,10 +64,12 @@ def run_of(result: Result) -> TimePoint:
             row.label,
             row.name,
             {name: value for name in _MEASURES if (value := getattr(row, name)) is not None},
+            row.site,
         )
         for row in result.table
     ]
-    return _run(result.scan, result.lesions, lesions, result.psf, result.reviewed)
+    run = _run(result.scan, result.lesions, lesions, result.psf, result.reviewed)
+    return replace(run, liver_mm=_liver_mm(result.liver and vars(result.liver)))
 
 
 def read_run_record(folder: Path) -> dict[str, Any]:
@@ -105,7 +107,7 @@ def _lesion(row: Row) -> TimePointLesion:
     if measures["volume_ml"] <= 0:
         raise row.refusal("volume_ml", "a positive number")
     # The apostrophe keeps a spreadsheet from running a name as a formula.
-    return TimePointLesion(label, row.text("name").removeprefix("'"), measures)
+    return TimePointLesion(label, row.text("name").removeprefix("'"), measures, row.text("site"))
 
 
 def _run(scan: Image, labels: Image, lesions: list[TimePointLesion], psf: Psf, reviewed: bool) -> TimePoint:
