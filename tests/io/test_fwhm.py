@@ -62,7 +62,7 @@ def test_phantom_file_or_its_folder(tmp_path, encoding):
     [
         ("[6, 6", "not a JSON file"),
         ("{}", "not a JSON file"),
-        ('{"format_version": 2}', "newer"),
+        ('{"format_version": 3}', "newer"),
         ('{"fwhm_mm": [6, 6]}', "makes no sense"),
         ('{"fwhm_mm": [6, 6, 6], "fwhm_relative_sd": NaN}', "from 0 to 1"),
     ],

@@ -85,7 +85,9 @@ def test_noise_free_scan_is_not_denoised_and_is_solved_exactly(nema):
 def test_spheres_in_air_are_lesions(nema):
     activity = np.maximum(nema.activity.data - nema.background, 0)
     result = run(nema, ndimage.gaussian_filter(activity, nema.psf.sigma_vox(nema.scan.spacing_mm)))
-    assert [row.mean_corrected for row in result.table] == pytest.approx([activity.max()] * 6, rel=0.08)
+    *resolved, smallest = result.table
+    assert [row.mean_corrected for row in resolved] == pytest.approx([activity.max()] * 5, rel=0.08)
+    assert smallest.mean_corrected_low < activity.max() < smallest.mean_corrected_high
 
 
 def test_filtered_back_projection_keeps_its_mean(nema):

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from petjoint.calibration.response import measure_response
 from petjoint.calibration.ring import Ring, find_spheres, not_the_phantom
 from petjoint.calibration.sphere_fit import FWHM_RANGE_MM, SphereFit, fit_sphere
 from petjoint.kernels.threads import parallel_map
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.psf import Psf
+from petjoint.model.psf import Psf, Setup
 from petjoint.phantoms import nema
 
 _SEEN_ABOVE = 5.0
@@ -58,6 +59,8 @@ def measure_resolution(scan: Image) -> Resolution:
         )
     widths, sds = pooled.T
     psf = Psf(tuple(widths.round(3).tolist()), round(float(np.sqrt(np.mean(sds**2))), 4), "phantom")
+    hot = [fit for fit, fill in zip(fits, fills, strict=True) if fill == "hot"]
+    psf = replace(psf, response=measure_response(scan, hot, ring, psf), setup=Setup.of(scan))
     return Resolution(ring, fits, fills, psf, tuple((widths * sds).round(3).tolist()))
 
 

@@ -50,14 +50,21 @@ def ball(scan: Image, centre_mm: np.ndarray, radius_mm: float) -> Patch:
     return Patch(box, distances <= max(radius_mm, distances.min()))
 
 
-def fit_sphere(scan: Image, start_mm: np.ndarray, diameter_mm: float, ring: Ring) -> SphereFit:
-    """Least squares for the centre, both widths, the uptake and the local background."""
-    spacing = scan.spacing_mm
-    near = ball(scan, start_mm, diameter_mm / 2 + _MARGIN_MM)
-    positions = np.moveaxis(np.mgrid[near.box], 0, -1) * spacing
+def fitted_voxels(scan: Image, centre_mm: np.ndarray, diameter_mm: float, ring: Ring) -> Patch:
+    """A sphere and the background around it, clear of the lung insert."""
+    near = ball(scan, centre_mm, diameter_mm / 2 + _MARGIN_MM)
+    positions = np.moveaxis(np.mgrid[near.box], 0, -1) * scan.spacing_mm
     used = near.values & (ring.distance_from_axis_mm(positions) > nema.LUNG_RADIUS_MM + _LUNG_CLEARANCE_MM)
     if not used.any():
         raise not_the_phantom("a hot spot lies where its lung insert should be")
+    return Patch(near.box, used)
+
+
+def fit_sphere(scan: Image, start_mm: np.ndarray, diameter_mm: float, ring: Ring) -> SphereFit:
+    """Least squares for the centre, both widths, the uptake and the local background."""
+    spacing = scan.spacing_mm
+    near = fitted_voxels(scan, start_mm, diameter_mm, ring)
+    used = near.values
     values = scan.data[near.box][used].astype(float)
     scale = float(np.abs(values).mean()) or 1.0
     values /= scale

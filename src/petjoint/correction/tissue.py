@@ -76,7 +76,7 @@ def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions
     distortion = np.zeros(denoised.shape, np.float32)
     for lesion in lesions.members:
         box, outside = lesion.site.box, 1 - lesion.fractions.values
-        distortion[box] += lesion.fit.distortion
+        distortion[box] += lesion.distortion
         spill[box] *= outside
         synthetic[box] = synthetic[box] * outside + lesion.activity.values
 

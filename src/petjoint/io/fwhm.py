@@ -2,18 +2,14 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from petjoint.io.triples import read_triple
-from petjoint.model.earl import EarlFilter
 from petjoint.model.errors import PetjointError
-from petjoint.model.psf import GIVEN_RELATIVE_SD, Psf
+from petjoint.model.psf import Psf
 
 PHANTOM_FILE = "phantom.json"
-PHANTOM_FORMAT_VERSION = 1
+PHANTOM_FORMAT_VERSION = 2
 _MOST_BYTES = 1_000_000
 
 
@@ -45,11 +41,12 @@ def _read_phantom_psf(path: Path) -> Psf:
             record = json.loads(file.read(_MOST_BYTES))
         is_newer = record.get("format_version", 0) > PHANTOM_FORMAT_VERSION
         if not is_newer:
-            widths = [float(width) for width in np.ravel(record["fwhm_mm"])]
-            relative_sd = float(record.get("fwhm_relative_sd", GIVEN_RELATIVE_SD))
-            # A run.json has the same keys, and says where its own width came from.
-            origin = str(record.get("fwhm_origin", "phantom"))
-            filters = tuple(EarlFilter(**each) for each in record.get("earl_filters", ()))
+            # Version 1 named its scanner only among the facts of its scan. A run.json has the same keys.
+            facts = record.get("acquisition", {})
+            setup = {key: facts[key] for key in ("scanner", "reconstruction") if facts.get(key)}
+            psf = Psf.from_record({"setup": setup, **record})
+    except PetjointError:
+        raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise PetjointError(
             f'{path} is not a JSON file with "fwhm_mm": [x, y, z]. Give the {PHANTOM_FILE} that '
@@ -57,6 +54,6 @@ def _read_phantom_psf(path: Path) -> Psf:
         ) from None
     if is_newer:
         raise PetjointError(f"{path} was written by a newer petjoint. Upgrade, or give its FWHM in mm.")
-    if not 0 <= relative_sd <= 1:
-        raise PetjointError(f"fwhm_relative_sd is {relative_sd:g} in {path}. It must be from 0 to 1.")
-    return replace(Psf.of(widths), relative_sd=relative_sd, origin=origin, earl_filters=filters)
+    if not 0 <= psf.relative_sd <= 1:
+        raise PetjointError(f"fwhm_relative_sd is {psf.relative_sd:g} in {path}. It must be from 0 to 1.")
+    return psf

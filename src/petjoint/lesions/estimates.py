@@ -14,15 +14,24 @@ TOO_SMALL = "too small to resolve"
 CUT_OFF = "cut by the image's edge"
 SPILL_IN = "spill-in from a hotter neighbour"
 POOR_FIT = "poor fit"
+UNSURE = "interval too wide to use"
 
 _RESOLVED_FWHMS = 1.5
 _SPILL_IN_SHARE = 0.05
 _POOR_MISFIT = 4.0
-# What the model cannot see: a PSF that is not quite Gaussian, and an edge that is not quite sharp.
-# The more uneven the uptake, the less sharp the edge tends to be, and the less sure a cold part's place.
-_MODEL_SD, _SD_PER_UNEVENNESS = 0.025, 0.25
-_TRACED_MODEL_SD, _VOLUME_PER_MEAN_SD = 0.05, 1.5
-_SIZE_SD_PER_CLUTTER, _MEAN_SD_PER_CLUTTER = 2.0, 0.3
+# An interval whose ends are further apart than this factor says little.
+_USABLE_SPAN = 2.5
+_SDS_IN_95 = 1.96
+# The fit allows for more error in the model than most scans bring, and the terms below count it too.
+_SHARE_OF_FIT_SD = 0.65
+# For the volume, the mean and the total: what the model cannot see, and how much more without a phantom.
+_MODEL_SDS, _UNCALIBRATED = np.array([0.035, 0.027, 0.02]), 1.25
+_SDS_PER_CLUTTER = np.array([0.3, 0.12, 0.25])
+# Overshoot gathers in the middle of a small lesion, where its size and contrast decide how strong it is.
+_SDS_PER_RINGING = np.array([0.16, 0.14, 0.05])
+_SD_PER_COLD_SURFACE = 0.5
+# Tissue is cold below the first share of the lesion's typical excess over its background.
+_COLD_TO_ACTIVE = (0.2, 0.4)
 _WIDEST_LOG_SD = 1.5
 
 
@@ -36,13 +45,13 @@ class Quantity:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval."""
-        factor = float(np.exp(1.96 * min(self.log_sd, _WIDEST_LOG_SD)))
+        factor = float(np.exp(_SDS_IN_95 * min(self.log_sd, _WIDEST_LOG_SD)))
         return self.value / factor, self.value * factor
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """One lesion, on the whole image's grid and in its unit."""
+    """One lesion, on the whole image's grid and in its unit. The active shares lie outside cold cores."""
 
     mask: Patch
     fractions: Patch
@@ -51,55 +60,70 @@ class Estimate:
     mean: Quantity
     total: Quantity
     flags: tuple[str, ...]
+    active_volume_share: float = 1.0
+    active_total_share: float = 1.0
 
 
 def estimate_lesions(scene: Scene, lesions: Lesions) -> list[Estimate]:
     spill = lesions.spill()
-    return [
-        _estimate(scene, lesion, spill[lesion.site.box] - lesion.fit.spill, lesions.psf)
-        for lesion in lesions.members
-    ]
+    return [_estimate(scene, each, spill[each.box] - each.spill, lesions.psf) for each in lesions.members]
+
+
+def _log_sds(lesion: FittedLesion, volume_ml: float, active: np.ndarray, psf: Psf) -> np.ndarray:
+    """The standard deviations of the logs of the volume, the mean and the total."""
+    posterior = lesion.posterior
+    assert posterior is not None
+    gradients = np.array([posterior.by_volume, posterior.by_total - posterior.by_volume, posterior.by_total])
+    variances = _SHARE_OF_FIT_SD**2 * np.einsum("qi,ij,qj->q", gradients, posterior.covariance, gradients)
+    # A faint lesion among uneven uptake can take in what lies beside it, or give up a part of itself.
+    clutter = lesion.background[lesion.site.away < 1].std() / max(
+        lesion.spill[lesion.mask.values].mean(), 1e-9
+    )
+    smallness = (2 * lesion.scales.spread_mm / sphere_radius_mm(volume_ml)) ** 2
+    variances += _MODEL_SDS**2 + (_SDS_PER_RINGING * lesion.belief.mean[-1] * smallness) ** 2
+    variances *= 1 if psf.response else _UNCALIBRATED**2
+    variances += (_SDS_PER_CLUTTER * clutter) ** 2
+    # Where the surface is cold, as across a gap in a rim, nothing in the scan places it.
+    edge = 1 - lesion.crisp
+    variances[:2] += (
+        _SD_PER_COLD_SURFACE * (edge @ (lesion.crisp - active)) / (edge @ lesion.crisp + 1e-9)
+    ) ** 2
+    if lesion.site.is_fixed:
+        variances[0], variances[1] = 0, variances[2]
+    return np.sqrt(variances)
+
+
+def _active(lesion: FittedLesion) -> np.ndarray:
+    """The share of each voxel that is inside the lesion and not cold."""
+    excess = np.maximum(lesion.uptake - lesion.background[lesion.site.inner].ravel(), 1e-9)
+    # Weighted by itself, so that it is the same with a cold core and without.
+    typical = lesion.crisp @ excess**2 / (lesion.crisp @ excess)
+    return lesion.crisp * np.interp(excess / typical, _COLD_TO_ACTIVE, (0, 1))
 
 
 def _estimate(scene: Scene, lesion: FittedLesion, spill_in: np.ndarray, psf: Psf) -> Estimate:
-    shape, fit, posterior = lesion.shape, lesion.fit, lesion.posterior
-    assert posterior is not None
-    voxels = max(float(fit.fractions.sum()), 1e-3)
-    activity = max(float(fit.fractions @ fit.uptake), 1e-6)
-    # Gradients of the logs of volume and total by the shape's parameters.
-    by_volume = np.pad(shape.swellings @ fit.slopes, (0, len(shape.patterns))) / voxels
-    by_total = (
-        np.append(shape.swellings @ (fit.slopes * fit.uptake), shape.patterns @ fit.fractions) / activity
-    )
-    covariance = posterior.covariance[: by_total.size, : by_total.size]
-    unevenness = np.sqrt(fit.fractions @ (fit.uptake * voxels / activity - 1) ** 2 / voxels)
-    model_sd = np.hypot(_TRACED_MODEL_SD if shape.is_traced else _MODEL_SD, _SD_PER_UNEVENNESS * unevenness)
-
-    # A faint lesion among uneven uptake can take in what lies beside it, or give up a part of itself.
-    around, added = lesion.background[lesion.site.away < 1], max(fit.spill[lesion.mask.values].mean(), 1e-3)
-    clutter = float(around.std() * abs(around.mean()) / added**2)
-    mean_sd = np.hypot(model_sd, _MEAN_SD_PER_CLUTTER * clutter)
-    volume_sd, total_sd = np.hypot([_VOLUME_PER_MEAN_SD * model_sd, model_sd], _SIZE_SD_PER_CLUTTER * clutter)
-
-    def quantity(value: float, gradient: np.ndarray, unseen_sd: float) -> Quantity:
-        return Quantity(value, float(np.sqrt(gradient @ covariance @ gradient + unseen_sd**2)))
-
-    volume_ml, mean = voxels * scene.voxel_ml, activity / voxels * scene.body.level
-    mask = scene.place(lesion.mask)
+    assert lesion.posterior is not None
+    volume_ml, mean = lesion.voxels * scene.voxel_ml, lesion.mean * scene.body.level
+    active = _active(lesion)
+    volume_sd, mean_sd, total_sd = _log_sds(lesion, volume_ml, active, psf).tolist()
+    mask, fractions = scene.place(lesion.mask), scene.place(lesion.fractions)
     inside = np.argwhere(mask.values) + box_start(mask.box)
     flags = {
         TOO_SMALL: 2 * sphere_radius_mm(volume_ml) < _RESOLVED_FWHMS * psf.mean_fwhm_mm,
         CUT_OFF: (inside == 0).any() or (inside == np.array(scene.body.smooth.shape) - 1).any(),
-        SPILL_IN: spill_in[mask.values].mean() > _SPILL_IN_SHARE * lesion.fit.spill[mask.values].mean(),
-        POOR_FIT: posterior.misfit > _POOR_MISFIT,
+        SPILL_IN: spill_in[mask.values].mean() > _SPILL_IN_SHARE * lesion.spill[mask.values].mean(),
+        POOR_FIT: lesion.posterior.misfit > _POOR_MISFIT,
+        UNSURE: 2 * _SDS_IN_95 * max(volume_sd, mean_sd) > np.log(_USABLE_SPAN),
     }
-    positions = np.array(np.unravel_index(shape.voxels, mask.values.shape))
+    filled = np.nonzero(fractions.values)
     return Estimate(
         mask,
-        scene.place(lesion.fractions),
-        np.average(positions, axis=1, weights=fit.fractions + 1e-9) + box_start(mask.box),
-        quantity(volume_ml, by_volume, volume_sd),
-        quantity(mean, by_total - by_volume, mean_sd),
-        quantity(mean * volume_ml, by_total, total_sd),
+        fractions,
+        np.average(filled, axis=1, weights=fractions.values[filled]) + box_start(mask.box),
+        Quantity(volume_ml, volume_sd),
+        Quantity(mean, mean_sd),
+        Quantity(mean * volume_ml, total_sd),
         tuple(flag for flag, raised in flags.items() if raised),
+        float(active.sum()) / lesion.voxels,
+        float(active @ lesion.uptake) / (lesion.voxels * lesion.mean),
     )

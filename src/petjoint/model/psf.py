@@ -3,18 +3,104 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from petjoint.model.earl import EarlFilter
 from petjoint.model.errors import PetjointError
+from petjoint.model.image import Image
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 FWHM_LIMITS_MM = (0.2, 30.0)
 _FWHM_LIMITS_VOX = (0.4, 25.0)
 GIVEN_RELATIVE_SD = 0.03
+_VOXEL_TOLERANCE = 0.02
+# As Siemens, Philips, Canon and United Imaging write it, and GE's SharpIR and Q.Clear.
+_PSF_MODELLING = re.compile(r"(?i)psf|truex|sharpir|vp(hd|fx)-?s|qc(hd|fx)|q\.?clear|bsrem")
+
+
+@dataclass(frozen=True)
+class Response:
+    """How a reconstruction departs from its best Gaussian, as a phantom shows it.
+
+    Attributes
+    ----------
+    ringing
+        The strength of the overshoot: about 0.2 for OSEM, and 1 with PSF modelling.
+    core_shares
+        The transaxial and axial widths of the blur under the overshoot, as shares of the FWHM.
+    radius_mm
+        How far from the scanner's axis these hold.
+    """
+
+    ringing: float
+    core_shares: tuple[float, float]
+    radius_mm: float
+
+    def __post_init__(self) -> None:
+        shares_hold = len(self.core_shares) == 2 and all(0.2 < share < 2 for share in self.core_shares)
+        if not (shares_hold and -1 <= self.ringing <= 4 and 0 <= self.radius_mm < 1000):
+            raise ValueError(f"{self} makes no sense.")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a calibration is valid for. What is not known is empty."""
+
+    scanner: str = ""
+    reconstruction: str = ""
+    voxel_mm: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (
+            not isinstance(self.scanner, str)
+            or not isinstance(self.reconstruction, str)
+            or len(self.voxel_mm) not in (0, 3)
+        ):
+            raise ValueError(f"{self} makes no sense.")
+
+    @classmethod
+    def of(cls, scan: Image) -> Setup:
+        """That of a scan in the working layout."""
+        scanner, reconstruction = (
+            str(scan.acquisition.get(key) or "") for key in ("scanner", "reconstruction")
+        )
+        return cls(scanner, reconstruction, tuple(scan.spacing_mm.round(4).tolist()))
+
+    @property
+    def models_psf(self) -> bool:
+        """Whether the reconstruction's name says that it undoes the detectors' blur."""
+        return bool(_PSF_MODELLING.search(self.reconstruction))
+
+    def differences(self, scan: Setup) -> list[str]:
+        """In words. Converters shorten a maker's name and drop the filter, which is no difference."""
+        found = []
+        own, other = (set(_words(setup.scanner)) for setup in (self, scan))
+        if not (own <= other or other <= own):
+            found.append(f"the scanner {self.scanner!r}, and the scan is from {scan.scanner!r}")
+        if any(
+            a != b for a, b in zip(_words(self.reconstruction), _words(scan.reconstruction), strict=False)
+        ):
+            found.append(
+                f"the reconstruction {self.reconstruction!r}, and the scan has {scan.reconstruction!r}"
+            )
+        if self.voxel_mm and not np.allclose(self.voxel_mm, scan.voxel_mm, rtol=_VOXEL_TOLERANCE):
+            sizes = (" × ".join(f"{side:.3g}" for side in setup.voxel_mm) for setup in (self, scan))
+            found.append("voxels of {} mm, and the scan's are {} mm".format(*sizes))
+        return found
+
+
+def _with_tuples(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    items = (fields or {}).items()
+    return {key: tuple(map(float, value)) if isinstance(value, list) else value for key, value in items}
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+(?:[+.][^\W_]+)*", text.casefold())
 
 
 @dataclass(frozen=True)
@@ -31,12 +117,16 @@ class Psf:
         "given", "phantom" or "estimated".
     earl_filters
         What the same phantom says of reaching each of EARL's standards, if its fill was known.
+    response, setup
+        What a phantom adds: the rest of the scanner's response, and the scans that it holds for.
     """
 
     fwhm_mm: tuple[float, float, float]
     relative_sd: float = GIVEN_RELATIVE_SD
     origin: str = "given"
     earl_filters: tuple[EarlFilter, ...] = ()
+    response: Response | None = None
+    setup: Setup | None = None
 
     def __post_init__(self) -> None:
         least, most = FWHM_LIMITS_MM
@@ -59,6 +149,39 @@ class Psf:
                 f"The FWHM {fwhm_mm!r} is not a number. Give it in mm, as one width or three for x, y and z."
             ) from None
         return cls(tuple(widths * 3 if len(widths) == 1 else widths))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Psf:
+        """The inverse of `as_record`. All but the FWHM may be missing."""
+        response, setup = _with_tuples(record.get("response")), _with_tuples(record.get("setup"))
+        return replace(
+            cls.of([float(width) for width in np.ravel(record["fwhm_mm"])]),
+            relative_sd=float(record.get("fwhm_relative_sd", GIVEN_RELATIVE_SD)),
+            origin=str(record.get("fwhm_origin", "phantom")),
+            earl_filters=tuple(EarlFilter(**each) for each in record.get("earl_filters", ())),
+            response=Response(**response) if response else None,
+            setup=Setup(**setup) if setup else None,
+        )
+
+    def as_record(self) -> dict[str, Any]:
+        """Its keys in phantom.json and run.json."""
+        parts = asdict(self)
+        return {f"fwhm_{key}" if key in ("relative_sd", "origin") else key: parts[key] for key in parts}
+
+    def for_scan(self, scan: Image, *, force: bool = False) -> tuple[Psf, tuple[str, ...]]:
+        """The PSF to use on a scan in the working layout, and remarks. Another's calibration is refused."""
+        self.sigma_vox(scan.spacing_mm)
+        if self.origin != "phantom":
+            return replace(self, setup=Setup.of(scan)), ()
+        if not (self.setup and (differences := self.setup.differences(Setup.of(scan)))):
+            return self, ()
+        cause = f"The calibration is for {'; and for '.join(differences)}."
+        if not force:
+            raise PetjointError(
+                f"{cause} Calibrate with a phantom scanned and reconstructed as this scan was, or give a "
+                "FWHM in mm. If the two do match, run with --force-calibration."
+            )
+        return self, (f"{cause} It was used all the same.",)
 
     @classmethod
     def within_limits(cls, fwhm_mm: np.ndarray | float) -> Psf:

@@ -14,10 +14,8 @@ def write_phantom(analysis: PhantomAnalysis, folder: Path) -> None:
     columns = [*(field.name for field in fields(Sphere)), "unit"]
     write_table(folder / "spheres.csv", columns, ({**row, "unit": scan.unit} for row in rows))
     record = {
-        "fwhm_mm": analysis.psf.fwhm_mm,
+        **analysis.psf.as_record(),
         "fwhm_sd_mm": analysis.fwhm_sd_mm,
-        "fwhm_relative_sd": analysis.psf.relative_sd,
-        "fwhm_origin": analysis.psf.origin,
         "provenance": dict(analysis.run.provenance),
         "voxel_mm": scan.canonical().spacing_mm.round(4).tolist(),
         "unit": scan.unit,
@@ -28,7 +26,6 @@ def write_phantom(analysis: PhantomAnalysis, folder: Path) -> None:
         "fitted_ratio": analysis.fitted_ratio,
         "tilt_deg": analysis.tilt_deg,
         "outside_earl": analysis.outside_earl,
-        "earl_filters": [asdict(each) for each in analysis.psf.earl_filters],
         "lung_residual_percent": analysis.lung_residual_percent,
         "warnings": analysis.warnings,
         "spheres": rows,

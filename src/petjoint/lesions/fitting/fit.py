@@ -1,201 +1,263 @@
-"""Fitting one lesion's boundary and uptake to the measured voxels, through the PSF.
+"""Fitting one lesion's surface and uptake to the measured voxels, through the scanner's response."""
 
-The parameters are the shape's own, then an offset of the background, then the edge effects.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from petjoint.kernels.blur import blur, gaussian_taps
-from petjoint.lesions.fitting.edge_response import EFFECTS, Belief, Evidence, effects_on
-from petjoint.lesions.fitting.shape import BUMPS, CORE, UNEVENNESS, Shape
+from petjoint.kernels.lesion_model import (
+    GLOBALS,
+    LEVEL,
+    OFFSET,
+    SIZE,
+    SOFTNESS,
+    TRANSAXIAL,
+    Observation,
+    State,
+    Template,
+    gaussian_matrices,
+    most_probable,
+)
+from petjoint.kernels.surface import filled
+from petjoint.lesions.fitting.response import Belief, optics_of
+from petjoint.lesions.fitting.site import FITTED, Site
+from petjoint.lesions.fitting.template import CRISP_RAMP, FIELD_SPREADS, SOFT_RAMP, Scales, template_of
+from petjoint.model.patch import Patch
+from petjoint.model.psf import with_voxel_width
+from petjoint.model.sphere import sphere_radius_mm
+from petjoint.restoration.scene import Scene
 
-OFFSET = -EFFECTS - 1
-_MOST_STEPS = 8
-# The fit ends when a step gains less than this in chi-square.
-_SETTLED = 3.0
-_OFFSET_SD = 0.01
-_NUDGE = 0.002
-_FINE_VOXELS_PER_PSF = 150
-# How many parameters' worth of belief the shape's own spreads carry against the data.
-_PRIOR_WEIGHT = 0.5
-# A good fit absorbs about half of the noise at the scale of the PSF.
-_SURVIVING_NOISE = 0.5
+# No model matches a scan to better than this share of the lesion's contrast, at the scale of the PSF.
+_MODEL_ERROR = 0.02
+# The cold tails are where the response is least known, so they count for less, though they are less noisy.
+_TAIL_POWER = 0.15
+# Prior standard deviations: as a share of the radius, of the uptake's log, and of the background.
+_SIZE_SD, _LEVEL_SD, _OFFSET_SD = 0.3, 3.0, 0.02
+# Below the resolution, any smaller and hotter lesion fits as well. The prior leans to the larger by this
+# power of the volume, for one whose radius is twice the spread of an edge.
+_LEANING = 0.4
+# Before the data speak: the bumps, as a share of the radius up to a share of the spread, and the uptake's.
+_BUMP_PER_RADIUS, _BUMP_PER_SPREAD, _UNEVENNESS = 0.18, 0.5, 0.1
+# How many patches of surface those are worth, and how much of each variance a fit shows.
+_PRIOR_PATCHES, _BUMPS_SHOWN, _UNEVENNESS_SHOWN = 4.0, 0.6, 2.0
+_LEAST_VOXELS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Observation:
-    """What a lesion is fitted to, as arrays over its box.
+class Imaging:
+    """The resolution and the noise, as every fit in a scene needs them."""
 
-    Attributes
-    ----------
-    measured
-        The scan less the other lesions.
-    weights
-        1 / the noise's standard deviation, and 0 for voxels too far away to matter.
-    redundancy
-        By how much the noise's correlation multiplies the variance of a fitted value.
-    """
-
-    measured: np.ndarray
-    background: np.ndarray
-    weights: np.ndarray
-    redundancy: float
+    scene: Scene
     sigma_vox: np.ndarray
 
+    @cached_property
+    def spread_mm(self) -> float:
+        """The standard deviation of a sharp edge's blur, averaged over the axes."""
+        return float(np.cbrt(np.prod(with_voxel_width(self.sigma_vox) * self.scene.spacing_mm)))
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A lesion with given parameters.
+    @cached_property
+    def white_share(self) -> float:
+        """The variance of white unit noise after the blur."""
+        return float(np.prod([gaussian_taps(float(sigma))[0] for sigma in np.sqrt(2) * self.sigma_vox]))
 
-    Attributes
-    ----------
-    fractions, slopes, uptake, contrast
-        At the shape's voxels: the share inside and its derivative, the uptake, and that less the background.
-    effects, distortion, spill
-        Over the box: one unit of each edge effect, their weighted sum, and all that the lesion adds to
-        the measured image.
-    """
+    @cached_property
+    def _noise_share(self) -> float:
+        return self.scene.noise.variance_after_blur(self.sigma_vox) if self.scene.noise else 0.0
 
-    parameters: np.ndarray
-    fractions: np.ndarray
-    slopes: np.ndarray
-    uptake: np.ndarray
-    contrast: np.ndarray
-    effects: np.ndarray
-    distortion: np.ndarray
-    spill: np.ndarray
+    def variance(self, site: Site, uptake: float, contrast: float) -> float:
+        """That of the white noise which is as harmful to a fit as the scan's noise and the model's errors."""
+        variance = (_MODEL_ERROR * contrast) ** 2
+        if noise := self.scene.noise:
+            local = np.square(noise.local_sd[site.box][site.outline]).mean()
+            variance += float(self._noise_share * noise.transform.variance(max(uptake, 0)) * local)
+        return variance / self.white_share
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """How sure a fit is.
+    """What a fit has learnt.
 
     Attributes
     ----------
-    spreads
-        The prior standard deviations that the lesion's data chose for its shape.
+    parameters, covariance
+        The global ones.
+    by_volume, by_total
+        The gradients of the logs of volume and total by those.
     misfit
-        The residual's power over that of the noise; about 1 for a good fit.
+        The residual's power over that of the noise and of the model's usual errors.
+    bumpiness, unevenness
+        The priors that the data chose: a factor on that of the surface, and that of the uptake.
     """
 
-    spreads: np.ndarray
+    parameters: np.ndarray
     covariance: np.ndarray
-    evidence: Evidence
+    by_volume: np.ndarray
+    by_total: np.ndarray
     misfit: float
+    bumpiness: float
+    unevenness: float
 
 
-def evaluate(shape: Shape, parameters: np.ndarray, background: np.ndarray, sigma_vox: np.ndarray) -> Fit:
-    fractions, slopes = shape.fractions(parameters)
-    uptake = shape.uptake(parameters)
-    contrast = uptake - background.ravel()[shape.voxels] - np.float32(parameters[OFFSET])
-    excess = np.zeros(background.shape, np.float32)
-    excess.ravel()[shape.voxels] = fractions * contrast
-    blurred = blur(excess, sigma_vox)
-    mean = float(fractions @ uptake) / max(float(fractions.sum()), 1e-6)
-    effects = effects_on(excess, blurred, background, mean, sigma_vox).reshape(EFFECTS, -1)
-    distortion = (parameters[-EFFECTS:].astype(np.float32) @ effects).reshape(blurred.shape)
-    return Fit(parameters, fractions, slopes, uptake, contrast, effects, distortion, blurred + distortion)
+@dataclass(frozen=True, eq=False)
+class FittedLesion:
+    """A lesion. Before its first fit, it is its outline.
+
+    Attributes
+    ----------
+    background, spill
+        Over the box: the measured image as it would be without the lesion, and what the lesion adds to it.
+    soft, crisp, uptake
+        Flat images of the inner box: the share of each voxel inside the lesion as the fit sees it and as it
+        is, and the uptake there.
+    """
+
+    site: Site
+    scales: Scales
+    belief: Belief
+    sigma_vox: np.ndarray
+    background: np.ndarray
+    spill: np.ndarray
+    soft: np.ndarray
+    crisp: np.ndarray
+    uptake: np.ndarray
+    posterior: Posterior | None = None
+
+    @classmethod
+    def outlined(cls, site: Site, imaging: Imaging, belief: Belief, denoised: np.ndarray) -> "FittedLesion":
+        scales = Scales.of(site, imaging.scene.spacing_mm, imaging.spread_mm)
+        inside, seen = site.outline[site.inner].ravel().astype(np.float32), denoised[site.box]
+        uptake = np.maximum(seen[site.inner].ravel(), 1e-3 * np.abs(seen).max() + 1e-12)
+        return cls(site, scales, belief, imaging.sigma_vox, seen, np.zeros_like(seen), inside, inside, uptake)
+
+    @property
+    def box(self) -> tuple[slice, slice, slice]:
+        return self.site.box
+
+    @property
+    def voxels(self) -> float:
+        return float(self.crisp.sum())
+
+    @property
+    def mean(self) -> float:
+        return float(self.crisp @ self.uptake) / self.voxels
+
+    @property
+    def fractions(self) -> Patch:
+        """The share of each voxel that is inside the lesion."""
+        return self.site.patch(self.crisp)
+
+    @property
+    def activity(self) -> Patch:
+        """The lesion's own true activity in each voxel."""
+        return self.site.patch(self.crisp * self.uptake)
+
+    @property
+    def mask(self) -> Patch:
+        """The voxels that are at least half inside; for a lesion that fills none so far, its fullest."""
+        return self.site.patch(self.crisp >= min(0.5, self.crisp.max()))
+
+    @property
+    def distortion(self) -> np.ndarray:
+        """The part of `spill` that the best Gaussian does not explain."""
+        return self.spill - blur(
+            self.activity.values - self.fractions.values * self.background, self.sigma_vox
+        )
+
+    def refitted(
+        self, imaging: Imaging, alone: np.ndarray, denoised: np.ndarray, background: np.ndarray
+    ) -> "FittedLesion":
+        """One round: a new template, and a fit about it to `alone`, the scan less the other lesions."""
+        site, last, spacing_mm = self.site, self.posterior, imaging.scene.spacing_mm
+        radius_mm = float(sphere_radius_mm(self.voxels * imaging.scene.voxel_ml))
+        usual_mm = 1 / np.hypot(
+            1 / (_BUMP_PER_RADIUS * radius_mm), 1 / (_BUMP_PER_SPREAD * imaging.spread_mm)
+        )
+        bumpiness, unevenness = (last.bumpiness, last.unevenness) if last else (1.0, _UNEVENNESS)
+        template = template_of(
+            site,
+            self.scales,
+            self.soft,
+            self.uptake,
+            background[site.inner].ravel(),
+            bumpiness * usual_mm,
+            unevenness,
+        )
+
+        beneath, rises = (
+            abs(float(background[site.outline].mean())),
+            np.sort((denoised - background)[site.outline]),
+        )
+        contrast = max(float(rises[4 * rises.size // 5]), 0.01 * beneath, 1e-9)
+        at_edge, inflation = beneath + contrast / 2, max(last.misfit, 1) if last else 1
+        weight = (inflation * imaging.variance(site, at_edge, contrast)) ** -0.5
+        used = (site.away < FITTED) & site.own & (imaging.scene.measured[site.box] != 0)
+        weights = used * np.maximum(denoised / at_edge, 0.2) ** _TAIL_POWER * weight
+
+        mean = np.concatenate([np.zeros(TRANSAXIAL), self.belief.mean])
+        start = np.zeros(GLOBALS + 2 * np.prod([each.shape[1] for each in template.basis]), np.float32)
+        start[OFFSET:GLOBALS] = (last.parameters if last else mean)[OFFSET:]
+        leaning = _LEANING * min(2 * imaging.spread_mm / radius_mm, 2) ** 2
+        mean[SIZE] = 3 * leaning * _SIZE_SD**2 * radius_mm
+        sds = [_SIZE_SD * radius_mm, _LEVEL_SD, _OFFSET_SD * (beneath + 0.03 * contrast), 1, 1, 1]
+        precision = np.diag(np.array(sds) ** -2.0)
+        precision[TRANSAXIAL:, TRANSAXIAL:] = np.linalg.inv(self.belief.covariance)
+        x, y, z = (each.T @ each for each in gaussian_matrices(self.sigma_vox, site.layout, SOFTNESS))
+        seen = Observation((alone - background).ravel(), weights.ravel(), weight, (x, y, z), mean, precision)
+        optics = optics_of(
+            self.sigma_vox, site.layout, background, contrast, self.belief.added_variance_mm2 / spacing_mm**2
+        )
+        state, residual, covariance = most_probable(template, optics, seen, start)
+
+        spill, voxels = state.spill.reshape(background.shape), float(state.fractions.sum())
+        if voxels < _LEAST_VOXELS:
+            return replace(self, background=background)
+        on_lesion = np.abs(spill * used).ravel() + 1e-20
+        power = (
+            blur(residual.reshape(background.shape), self.sigma_vox).ravel() ** 2
+            @ on_lesion
+            / on_lesion.sum()
+        )
+        total = float(state.fractions @ state.uptake)
+        by_volume, by_total = np.zeros((2, GLOBALS))
+        by_volume[SIZE] = state.slopes.sum() / voxels
+        by_total[[SIZE, LEVEL]] = state.slopes @ state.uptake / total, 1
+        misfit = float(power) * inflation / imaging.white_share
+        priors = _likeliest_priors(template, state, imaging, usual_mm)
+        posterior = Posterior(state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, *priors)
+        crisp = filled(
+            template.depth_mm + state.moves_mm, template.ramp_mm * (CRISP_RAMP / SOFT_RAMP), voxels
+        )[0]
+        crisp *= state.fractions > 0
+        uptake = state.uptake * (total / float(crisp @ state.uptake))
+        return replace(
+            self,
+            background=background,
+            spill=spill,
+            soft=state.fractions,
+            crisp=crisp,
+            uptake=uptake,
+            posterior=posterior,
+        )
 
 
-def white_noise_power(sigma_vox: np.ndarray) -> float:
-    """The variance of white unit noise after the blur."""
-    return float(np.prod([gaussian_taps(float(sigma))[0] for sigma in np.sqrt(2) * sigma_vox]))
+def _likeliest_priors(
+    template: Template, state: State, imaging: Imaging, usual_mm: float
+) -> tuple[float, float]:
+    """A lesion is taken to be as bumpy and as uneven as its surface shows, the more so the larger that is."""
+    surface = np.flatnonzero(state.slopes)
+    if not surface.size:
+        return 1.0, _UNEVENNESS
+    areas_mm2 = state.slopes[surface] * imaging.scene.spacing_mm.prod()
+    patches = areas_mm2 / (np.pi * (FIELD_SPREADS * imaging.spread_mm) ** 2)
 
+    def spread(values: np.ndarray, shown: float, usual: float) -> float:
+        squares = patches @ (values - patches @ values / patches.sum()) ** 2
+        return float(
+            np.sqrt((squares / shown + _PRIOR_PATCHES * usual**2) / (patches.sum() + _PRIOR_PATCHES))
+        )
 
-def fit_lesion(
-    shape: Shape, seen: Observation, belief: Belief, parameters: np.ndarray, spreads: np.ndarray
-) -> tuple[Fit, Posterior]:
-    """Gauss-Newton steps from `parameters` to the most probable lesion."""
-    used = np.flatnonzero(seen.weights)
-    weights = seen.weights.ravel()[used]
-    target = (seen.measured - seen.background).ravel()[used]
-    centre = np.concatenate([np.zeros(spreads.size + 1), belief.mean])
-    centre[len(shape.swellings)] = 1
-    prior = np.zeros((centre.size, centre.size))
-    prior[OFFSET, OFFSET] = (_OFFSET_SD * (abs(float(seen.background.mean())) + 0.2)) ** -2
-    prior[-EFFECTS:, -EFFECTS:] = np.linalg.inv(belief.covariance)
-    own = np.arange(spreads.size)
-
-    def residual_of(fit: Fit) -> np.ndarray:
-        return (target - fit.spill.ravel()[used] - np.float32(fit.parameters[OFFSET])) * weights
-
-    def cost(fit: Fit) -> float:
-        residual, off_centre = residual_of(fit), fit.parameters - centre
-        return float(residual @ residual / variance + off_centre @ prior @ off_centre)
-
-    fit, variance = evaluate(shape, parameters, seen.background, seen.sigma_vox), seen.redundancy
-    for _ in range(_MOST_STEPS):
-        jacobian = _changes(shape, fit, seen)[:, used]
-        jacobian *= weights
-        residual = residual_of(fit)
-        curvature, pull = (jacobian @ jacobian.T).astype(float), (jacobian @ residual).astype(float)
-        # Rounding in float32 could otherwise leave it short of positive definite.
-        curvature[np.diag_indices_from(curvature)] *= 1 + 1e-5
-        for rounds_left in (2, 1, 0):
-            prior[own, own] = spreads**-2.0
-            covariance = np.linalg.inv(curvature / variance + prior)
-            step = covariance @ (pull / variance - prior @ (fit.parameters - centre))
-            if rounds_left == 2:
-                misfit = _misfit(residual - step.astype(np.float32) @ jacobian, used, seen, fit)
-                variance = seen.redundancy * max(misfit, 1)
-            if rounds_left:
-                spreads = _likeliest_spreads(
-                    shape, (fit.parameters + step)[own], covariance[own, own], spreads
-                )
-        before, aim = cost(fit), fit.parameters + step
-        for share in (1, 0.5, 0.2):
-            trial = evaluate(shape, fit.parameters + share * step, seen.background, seen.sigma_vox)
-            if (gain := before - cost(trial)) > 0:
-                fit = trial
-                break
-        if not gain > _SETTLED:
-            break
-
-    found, known = aim[-EFFECTS:], np.linalg.inv(covariance[-EFFECTS:, -EFFECTS:])
-    assumed = prior[-EFFECTS:, -EFFECTS:]
-    evidence = Evidence(known - assumed, known @ found - assumed @ belief.mean)
-    return fit, Posterior(spreads, covariance, evidence, misfit)
-
-
-def _changes(shape: Shape, fit: Fit, seen: Observation) -> np.ndarray:
-    """How the image changes with each parameter."""
-    changes = np.zeros((shape.spreads.size + 1, fit.spill.size), np.float32)
-    first = len(shape.swellings)
-    edge, inside = np.flatnonzero(fit.slopes), np.flatnonzero(fit.fractions)
-    changes[:first, shape.voxels[edge]] = shape.swellings[:, edge] * (fit.slopes * fit.contrast)[edge]
-    changes[first:-1, shape.voxels[inside]] = shape.patterns[:, inside] * fit.fractions[inside]
-    changes[-1] = 1
-    changes[-1, shape.voxels] -= fit.fractions
-    changes = blur(changes.reshape(-1, *fit.spill.shape), seen.sigma_vox).reshape(changes.shape)
-    # The Gaussian alone is near enough, except for a small lesion's size and uptake, which trade off finely.
-    if inside.size < _FINE_VOXELS_PER_PSF * np.prod(seen.sigma_vox + 0.5):
-        for index in (0, first):
-            nudged = fit.parameters + _NUDGE * (np.arange(fit.parameters.size) == index)
-            spill = evaluate(shape, nudged, seen.background, seen.sigma_vox).spill
-            changes[index] = (spill - fit.spill).ravel() / _NUDGE
-    return np.concatenate([changes, fit.effects])
-
-
-def _misfit(residual: np.ndarray, used: np.ndarray, seen: Observation, fit: Fit) -> float:
-    """The residual's power on the lesion, at the scale of the PSF, over what noise alone would leave."""
-    image = np.zeros(seen.measured.shape, np.float32)
-    image.ravel()[used] = residual
-    power = residual * blur(image, np.sqrt(2) * seen.sigma_vox).ravel()[used]
-    on_lesion = np.abs(fit.spill * seen.weights).ravel()[used] + 1e-12
-    expected = white_noise_power(seen.sigma_vox) * seen.redundancy * _SURVIVING_NOISE
-    return float(power @ on_lesion / on_lesion.sum()) / expected
-
-
-def _likeliest_spreads(
-    shape: Shape, parameters: np.ndarray, variances: np.ndarray, spreads: np.ndarray
-) -> np.ndarray:
-    """MacKay's update: a lesion is taken to be as lumpy or as uneven as its data show."""
-    count = max(BUMPS, UNEVENNESS, CORE) + 1
-    determined = np.bincount(shape.groups, np.maximum(1 - variances / spreads**2, 0), count)
-    shown = np.bincount(shape.groups, (parameters / shape.spreads) ** 2, count)
-    scales = np.ones(count)
-    learnt = [BUMPS, UNEVENNESS, CORE]
-    scales[learnt] = np.sqrt((shown + _PRIOR_WEIGHT) / (determined + _PRIOR_WEIGHT))[learnt]
-    return shape.spreads * scales[shape.groups]
+    return (
+        spread(state.moves_mm[surface] / usual_mm, _BUMPS_SHOWN, 1.0),
+        spread(np.log(state.uptake[surface]), _UNEVENNESS_SHOWN, _UNEVENNESS),
+    )

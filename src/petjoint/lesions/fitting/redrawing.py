@@ -8,7 +8,6 @@ import numpy as np
 
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import parallel_map
-from petjoint.lesions.fitting.fit import OFFSET
 from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
 from petjoint.restoration.scene import Scene
 
@@ -28,13 +27,10 @@ def with_lesion_detail(scene: Scene, denoised: np.ndarray, lesions: Lesions) -> 
 
     def change(lesion: FittedLesion) -> np.ndarray:
         site, box = lesion.site, lesion.site.box
-        model = denoised[box]
-        # An irregular lesion's pattern was itself drawn from the denoised image.
-        if not lesion.shape.is_traced:
-            model = lesion.background + spill[box] + np.float32(lesion.fit.parameters[OFFSET])
+        model = lesion.background + spill[box]
         redrawn = model + blur(scene.measured[box] - model, _RESIDUAL_BLUR * lesions.sigma_vox)
-        added = np.maximum(lesion.fit.spill, 0)
-        share = added / (added + _TELLING_SPILL * np.maximum(lesion.background, 0.1))
+        added = np.maximum(lesion.spill, 0)
+        share = added / (added + _TELLING_SPILL * np.maximum(lesion.background, 0.01 * lesion.mean))
         share *= site.own * np.clip(2 - 2 * site.away / _REACH, 0, 1)
         return share * (np.maximum(redrawn, np.minimum(denoised[box], 0)) - denoised[box])
 
