@@ -75,6 +75,10 @@ def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
         total_corrected=estimate.total.value,
         total_corrected_low=estimate.total.interval[0],
         total_corrected_high=estimate.total.interval[1],
+        active_volume_ml=estimate.volume_ml.value * estimate.active_volume_share,
+        active_mean_corrected=estimate.mean.value
+        * estimate.active_total_share
+        / estimate.active_volume_share,
         mean=measured.mean,
         max=measured.max,
         peak=measured.peak,

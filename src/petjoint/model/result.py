@@ -23,6 +23,7 @@ from petjoint.model.wording import counted
 class Lesion(FixedRow):
     """A row of the lesion table. Each `_low` and `_high` pair is a 95% interval.
 
+    The `active_` figures leave out cold cores.
     `mean`, `max`, `peak`, `tlg` and the volumes by threshold are those of the input image; the centre is
     in RAS millimetres. `reason` says why an excluded lesion is left out, and `site` is the organ or part of
     the body that it lies in.
@@ -39,6 +40,8 @@ class Lesion(FixedRow):
     total_corrected: float
     total_corrected_low: float
     total_corrected_high: float
+    active_volume_ml: float
+    active_mean_corrected: float
     mean: float
     max: float
     peak: float

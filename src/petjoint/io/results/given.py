@@ -1,7 +1,7 @@
 """What a result folder keeps so that its run can be repeated from the folder alone."""
 
 import json
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,8 @@ def write_given(given: Given, scan: Image, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         # NIfTI rounds it to single precision.
         "affine": scan.affine.tolist(),
-        "psf": given.psf and asdict(given.psf),
+        # Any filter for harmonisation has been chosen already, and is among the scan's facts.
+        "psf": given.psf and replace(given.psf, earl_filters=()).as_record(),
         "edits": given.edits and given.edits.as_record(),
         "notes": given.notes,
         "regions": [
@@ -70,18 +71,12 @@ def read_given(folder: Path) -> tuple[Image, Settings, Given, dict[str, Any]]:
             region = Region(label, name, Patch.at(start, arrays[f"arr_{index}"]))
             regions[option] = (*regions.get(option, ()), region)
         given = Given(
-            psf=record["psf"] and _psf(**record["psf"]),
+            psf=record["psf"] and Psf.from_record(record["psf"]),
             edits=record["edits"] and parse_edits(json.dumps(record["edits"]).encode(), folder / _FILE),
             regions=regions,
             notes=tuple(record["notes"]),
         )
         return replace(scan, affine=np.array(record["affine"])), settings, given, run
-
-
-def _psf(fwhm_mm: list[float], **others: Any) -> Psf:
-    """Any filter for harmonisation has been chosen already, and is among the scan's facts."""
-    x, y, z = fwhm_mm
-    return replace(Psf((x, y, z), **others), earl_filters=())
 
 
 def _inferred(folder: Path, run: dict[str, Any], scan: Image) -> Given:
@@ -115,7 +110,7 @@ def _inferred(folder: Path, run: dict[str, Any], scan: Image) -> Given:
         regions["exclude"] = tuple(
             Region(label, "", mask) for label, mask in masks("excluded").items() if label in labels
         )
-    psf = _psf(run["fwhm_mm"], relative_sd=run["fwhm_relative_sd"], origin=run["fwhm_origin"])
+    psf = Psf.from_record(run)
     # What the method and the review remark on is said anew.
     notes = tuple(
         note for note in run["warnings"] if not any(word in note for word in ("FWHM", "edit", "review"))

@@ -25,6 +25,10 @@ def merged(parts: Sequence[Estimate]) -> Estimate:
         mean=combined(sum(totals) / sum(volumes_ml), [part.mean for part in parts], totals),
         total=combined(sum(totals), [part.total for part in parts], totals),
         flags=tuple(dict.fromkeys(flag for part in parts for flag in part.flags)),
+        active_volume_share=float(
+            np.average([part.active_volume_share for part in parts], weights=volumes_ml)
+        ),
+        active_total_share=float(np.average([part.active_total_share for part in parts], weights=totals)),
     )
 
 
