@@ -37,7 +37,7 @@ function drawOutlines(context, [columns, rows], labelAt, place, frame, kindOf, c
   const isInside = ([x, y, width]) => x > frame[0] && x + width < frame[0] + frame[2] && y - 10 > frame[1] && y < frame[1] + frame[3];
   for (const [label, { corner: [x, y] }] of ranked) {
     const { width } = context.measureText(label);
-    const box = [[x + 2, y - 3], [x + 4, y + 11], [x - width - 8, y - 3], [x - width - 8, y + 11]].map((at) => [...at, width]).find((each) => isInside(each) && isFree(each));
+    const box = [[x + 2, y - 3], [x - width - 8, y - 3], [x + 4, y + 11], [x - width - 8, y + 11]].map((at) => [...at, width]).find((each) => isInside(each) && isFree(each));
     if (!box) continue;
     written.push(box);
     drawTag(context, label, box.slice(0, 2), colours[kindOf(label)], colours === COLOURS ? "white" : "black");
