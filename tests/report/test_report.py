@@ -2,6 +2,7 @@ import base64
 import io
 import json
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import PIL.Image
@@ -14,6 +15,7 @@ from petjoint.report.display_unit import DisplayUnit
 from petjoint.report.page import number
 from petjoint.report.pictures import projection, slice_through
 from petjoint.report.run_page import run_page
+from petjoint.report.run_stills import number_places
 from petjoint.report.volumes import Shown, pack_volumes
 
 
@@ -71,6 +73,26 @@ def test_a_page_in_kilobecquerels_scales_uptake_and_not_volume():
     assert f'id="total-corrected">{number(result.totals["total_corrected"] / 1000, 4)}<' in page
     assert f'id="total-volume">{number(result.totals["volume_ml"], 4)}<' in page
     assert f">{number(result.table[0].max / 1000)}</td>" in page
+
+
+def test_the_numbers_of_close_lesions_stay_apart_in_the_smallest_projection():
+    picture = projection(petjoint.Image(np.ones((100, 2, 200)), np.eye(4)), "coronal", top=1)
+    points_mm = {25: [50, 0, 100], 32: [46, 0, 100], 107: [48, 0, 99], 8: [0, 0, 199]}
+
+    places = number_places(picture, points_mm, height_px=300)
+
+    assert [label for label, *_ in places] == list(points_mm)
+    for (_, *one), (_, *other) in combinations(places, 2):
+        assert (np.abs(np.subtract(one, other)) * (150, 300) > (24, 12)).any()
+    assert all(0.03 < across < 0.97 and 0.02 < down < 0.98 for _, across, down in places)
+
+
+def test_a_page_without_a_unit_does_not_call_it_unknown():
+    scan = petjoint.Image(make_scan().data, np.diag([3, 3, 3.5, 1]))
+
+    page = run_page(petjoint.run(scan, FWHM_MM))
+
+    assert "unknown" not in page[: page.index("<script")]
 
 
 def test_volumes_that_would_not_fit_are_averaged_in_place():

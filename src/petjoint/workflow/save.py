@@ -3,9 +3,11 @@
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
+from petjoint.io.images.formats import write_image_file
 from petjoint.io.results.earlier import Rerun
 from petjoint.io.results.folders import output_folder
 from petjoint.io.results.given import write_given
+from petjoint.io.results.listing import written_before
 from petjoint.io.results.run_folder import write_result
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import thread_pool
@@ -25,6 +27,8 @@ def save_again(result: Result, folder: Path, page: str) -> None:
     with output_folder(folder, "run", shared=True) as staging:
         Rerun(result.scan, has_edits=True).save(staging)
         _write(result, staging, page)
+        if "lesions.nrrd" in written_before(folder):
+            write_image_file(result.lesions, staging / "lesions.nrrd")
 
 
 def write_files(
