@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from marionette_driver import By, Wait
+from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
 from review_scene import CAPSULE, FWHM_MM, make_scan, read_rows, row_at
 
@@ -53,9 +54,7 @@ def test_a_lesion_is_named_cut_by_touch_and_confirmed(firefox, tmp_path):
         wait_for("Saved.")
 
         # The whole body fits the axial plane, and the capsule is right of its middle and below.
-        firefox.execute_script(
-            "const zoom = document.querySelector('#zoom'); zoom.value = 0; zoom.dispatchEvent(new Event('input', {bubbles: true}))"
-        )
+        find("#zoom").send_keys(Keys.HOME)
         find("#cut").click()
         area = find("#marks").rect
         x, y = area["x"] + area["width"] / 2 + 0.07 * area["height"], area["y"] + area["height"] / 4

@@ -3,6 +3,7 @@
 import json
 import secrets
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -117,7 +118,11 @@ def review_app(shelf: Shelf, token: str) -> Flask:
 
     @app.get(f"/{token}/<scan>/report.html")
     def report(scan: str) -> str:
-        return shelf.desk(scan).html()
+        page = shelf.desk(scan).html()
+        if shelf.is_cohort and (other := shelf.next_after(scan)):
+            with suppress(HTTPException):
+                shelf.desk(other).prepare()
+        return page
 
     @app.post(f"/{token}/<scan>/edits")
     def edits(scan: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import math
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -60,8 +60,19 @@ class Desk:
         self.folder = folder
         self._lock = threading.Lock()
         self._pause: threading.Timer | None = None
+        self._preparing: threading.Thread | None = None
         self._checksum = ""
         self._written: Edits | None = None
+
+    def prepare(self) -> None:
+        """Start on the scan before it is asked for. A failure is told then."""
+
+        def work() -> None:
+            with suppress(PetjointError, OSError, MemoryError), self._held():
+                self._current()
+
+        self._preparing = threading.Thread(target=work)
+        self._preparing.start()
 
     def html(self) -> str:
         with self._held():
@@ -104,6 +115,8 @@ class Desk:
 
     def close(self) -> None:
         """Write now what waits for a pause."""
+        if self._preparing:
+            self._preparing.join()
         if self._pause:
             self._pause.cancel()
             self._write_or_log()

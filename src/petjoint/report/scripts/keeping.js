@@ -10,6 +10,7 @@ class Downloads {
     const edits = this.#stored((storage) => JSON.parse(storage.getItem(this.key)));
     if (!edits) return;
     this.review.change(edits);
+    this.offered = edits;
     this.tell("This browser had kept your edits, and they are back. Undo drops them.");
   }
 
@@ -71,11 +72,14 @@ class Server {
     return this.saved === this.review.edits;
   }
 
-  /** Only what the reviewer has seen measured can be confirmed. */
+  /** Only outlines that the reviewer has seen can be confirmed, and only this tab's edits. */
   finish() {
-    if (!this.isSafe) return this.tell("Wait for the last edit's figures, then confirm.", "caution");
+    const { review } = this;
+    if (review.changesOutlines) return this.tell("Wait for the new outlines, then confirm…", "caution");
+    const meant = `${review.edits.map(keyOf)}`;
     this.tell("Confirming…");
     this.#queue(async () => {
+      if (`${review.edits.map(keyOf)}` !== meant) return;
       await this.#save(true);
       if (!this.review.report.reviewed || !this.isSafe) return;
       const next = await this.#settle();
@@ -101,11 +105,9 @@ class Server {
 
   /** The result's files and the still pictures follow in a pause. It does not hold up the next edit. */
   async #settle() {
-    const { report } = this.review;
     try {
       const answer = await this.#post("files", {});
       if (answer.key === this.review.report.key) showStills(answer.stills, this.review);
-      if (report === this.review.report && this.isSafe) document.body.dataset.files = report.key;
       return answer.next;
     } catch (error) {
       if (this.isSafe) this.tell(`Your edits are saved, but the result's files are behind. ${error.message}`, "caution");

@@ -22,6 +22,11 @@ class Review {
     return JSON.stringify(this.edits) !== JSON.stringify(this.reported);
   }
 
+  get changesOutlines() {
+    const [now, before] = [this.edits, this.reported].map((edits) => edits.filter(({ action }) => ["add", "resize", ...DIVIDING].includes(action)));
+    return JSON.stringify(now) !== JSON.stringify(before);
+  }
+
   get canUndo() {
     return this.#history.length > 0;
   }
@@ -29,7 +34,7 @@ class Review {
   /** Typing one name is one edit. */
   name(row, name) {
     const edit = { action: "name", points_mm: [row.pieces[0].point_mm], name };
-    if (this.typed === keyOf(edit)) this.#become([...this.edits.slice(0, -1), edit]);
+    if (this.typed === keyOf(edit) && this.typed === keyOf(this.edits.at(-1) ?? {})) this.#become([...this.edits.slice(0, -1), edit]);
     else this.change([...this.edits, edit]);
     this.typed = keyOf(edit);
   }
