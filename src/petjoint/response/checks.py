@@ -1,8 +1,8 @@
 """Whether two scans can be compared by PERCIST."""
 
-import re
 from collections.abc import Sequence
 
+from petjoint.anatomy.habits import other_tracer
 from petjoint.model.comparison import (
     LEAST_CORRELATION,
     Alignment,
@@ -18,7 +18,6 @@ from petjoint.response.rounding import against
 TITLES = ("baseline", "follow-up")
 _REFERENCE_SHARE, _REFERENCE_SUL, _UPTAKE_TIME_MIN = 0.2, 0.3, 15
 _HEIGHT_CM = 5
-_FDG, _NO_TRACER = r"(?i)fdg|glu[ck]os", r"(?i)fluor(ine)?|solution|unknown|other|none|[\W\d_f]"
 # Muscle and fat, which a mistaken point most often hits, stay below this SUL.
 _PLAUSIBLE_SUL = {"liver": (1.0, 4.0), "aorta": (0.6, 3.0)}
 
@@ -52,9 +51,8 @@ def differ(values: Sequence[str]) -> bool:
 
 
 def tracers_differ(runs: Sequence[TimePoint]) -> bool:
-    """One is FDG and another is not. Headers spell a tracer in many ways, or name only its nuclide."""
-    named = [text for text in stated(runs, "tracer") if re.sub(_NO_TRACER, "", text)]
-    return len({bool(re.search(_FDG, text)) for text in named}) > 1
+    """One is FDG and another is not. The names of other tracers are spelt in too many ways to compare."""
+    return len({not other_tracer(run.scan) for run in runs if run.scan.acquisition.get("tracer")}) > 1
 
 
 def _patient_check(runs: Sequence[TimePoint]) -> Check:
