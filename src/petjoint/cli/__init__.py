@@ -27,7 +27,7 @@ COMMANDS = {
     "measure": "Measure volume and uptake in your own regions.",
     "phantom": "Measure resolution and recovery on a NEMA image quality phantom.",
     "simulate": "Simulate a scan with known truth.",
-    "compare": "Compare two runs of one patient.",
+    "compare": "Follow the lesions of one subject through two or more runs.",
     "batch": "Run on many scans, locally or on a cluster.",
 }
 
