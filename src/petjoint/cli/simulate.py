@@ -10,7 +10,7 @@ Signed = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
 def simulate(
-    kind: Literal["nema", "small-spheres", "tumours", "lung", "whole-body"] = "nema",
+    kind: Literal["nema", "small-spheres", "tumours", "masses", "lung", "whole-body"] = "nema",
     /,
     *,
     output: OutputFolder,
@@ -24,6 +24,7 @@ def simulate(
     rotation: Signed = "0",
     shift: Signed = "0",
     overshoot: bool = False,
+    reconstruction: Literal["osem", "psf", "penalised"] | None = None,
     overwrite: Overwrite = False,
     threads: Threads = None,
 ) -> None:
@@ -50,6 +51,8 @@ def simulate(
         Moves the subject, in mm: X,Y,Z.
     overshoot
         Reconstruct with PSF modelling, which makes edges overshoot.
+    reconstruction
+        Make time-of-flight sinograms, with a blur that grows off centre, and reconstruct them in this way.
     """
     import petjoint
     from petjoint.io.fwhm import read_fwhm
@@ -69,6 +72,7 @@ def simulate(
             rotation_deg=read_triple(rotation, "rotation", "30 or 2,0,30"),
             shift_mm=read_triple(shift, "shift", "5,0,-12"),
             overshoot=overshoot,
+            reconstruction=reconstruction,
             threads=threads,
         )
         simulation.save(output, overwrite=overwrite)

@@ -7,8 +7,8 @@ import numpy as np
 
 from petjoint.model.units import Unit
 from petjoint.phantoms import nema
-from petjoint.phantoms.lesions import Sower
-from petjoint.phantoms.solids import Cylinder, Ellipsoid, Solid
+from petjoint.phantoms.lesions import Sower, tumour
+from petjoint.phantoms.solids import Beads, Bent, Cylinder, Ellipsoid, Ripples, Solid
 from petjoint.phantoms.subject import Grid, Part, Subject
 
 _BQ_PER_MICROCURIE = 37_000
@@ -19,6 +19,7 @@ _PATIENT = {
     "uptake_time_s": 3600.0,
 }
 _TISSUE_SUV, _LUNG_SUV, _LIVER_SUV = 1.0, 0.35, 2.3
+_TRUNK = Part(Ellipsoid((0, 0, 0), (170, 115, 400), squareness=8), _TISSUE_SUV, "soft tissue")
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,31 @@ def _chest_organs() -> list[Part]:
 
 
 def tumours(contrast: float, random: np.random.Generator) -> Subject:
-    trunk = Part(Ellipsoid((0, 0, 0), (170, 115, 400), squareness=8), _TISSUE_SUV, "soft tissue")
-    return _patient([trunk, *_chest_organs()], contrast, random, Ellipsoid((0, 0, 0), (160, 105, 160), 8))
+    return _patient([_TRUNK, *_chest_organs()], contrast, random, Ellipsoid((0, 0, 0), (160, 105, 160), 8))
+
+
+def masses(contrast: float, random: np.random.Generator) -> Subject:
+    """Five tumours that are far from round or even, in a trunk of soft tissue."""
+
+    def size(typical: float) -> float:
+        return float(typical * random.uniform(0.85, 1.15))
+
+    def seed() -> int:
+        return int(random.integers(1 << 31))
+
+    def uneven(solid: Solid, name: str) -> Part:
+        uptake, ripples = size(contrast * _TISSUE_SUV), Ripples(45, seed())
+        return Part(solid, lambda x, y, z: uptake * (1 + 0.3 * ripples(x, y, z)), name)
+
+    balls = (((-16, 0, -4), size(12)), ((0, 6, 4), size(11)), ((16, -2, 0), size(10)))
+    lesions = [
+        tumour((-90, 0, 0), size(28), size(contrast), seed=seed(), unevenness=0.5, name="lobulated"),
+        tumour((85, 10, 0), size(30), size(contrast), seed=seed(), roughness=0.15, necrosis=0.68, name="rim"),
+        uneven(Bent((0, 62, 0), (size(42), size(8), size(8)), size(60)), "tube"),
+        uneven(Beads((0, 0, 0), balls), "fused nodes"),
+        uneven(Bent((0, -75, 0), (size(38), size(6), size(26)), size(90)), "plaque"),
+    ]
+    return Subject([_TRUNK], lesions, Unit.SUV, _PATIENT)
 
 
 def whole_body(contrast: float, random: np.random.Generator) -> Subject:
@@ -149,6 +173,7 @@ KINDS = {
     "nema": Kind(nema_phantom, Grid((128, 128, 47), (2.73, 2.73, 3.27)), 7.0, 4.0, 1 / 11.7),
     "small-spheres": Kind(small_spheres, Grid((256, 256, 95), (0.95, 0.95, 1.9)), 3.0, 5.2, 0.1),
     "tumours": Kind(tumours, Grid((128, 96, 128), 3.0), 7.0, 6.0, 0.15),
+    "masses": Kind(masses, Grid((128, 128, 40), 3.0), 7.0, 6.0, 0.15),
     "lung": Kind(infected_lung, Grid((128, 128, 120), 1.0), 2.0, 6.0, 0.15),
     "whole-body": Kind(whole_body, Grid((172, 172, 250), (4.17, 4.17, 4.2)), 7.0, 6.0, 0.15),
 }

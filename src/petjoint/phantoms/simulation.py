@@ -15,6 +15,7 @@ from petjoint.model.units import Unit
 from petjoint.phantoms.painting import Canvas, TrueLesion
 from petjoint.phantoms.scanner import Scanner, best_gaussian
 from petjoint.phantoms.subject import Grid, Subject, three
+from petjoint.phantoms.tomograph import Reconstruction, Tomograph
 
 _FLAT_WITHIN = 0.002
 _LESIONS_FOR_PSF = 8
@@ -37,7 +38,7 @@ class Simulation:
     organs
         Labels as `organ_labels` gives them. Lesions are not cut out of them.
     psf
-        The Gaussian that takes `activity` to `noiseless`, or with overshoot, the one that comes nearest.
+        The Gaussian that takes `activity` to `noiseless`, or else the one that comes nearest.
     background
         The true uptake of the first organ.
     """
@@ -64,12 +65,15 @@ def acquire(
     rotation_deg: float | Sequence[float] = 0.0,
     shift_mm: float | Sequence[float] = 0.0,
     overshoot: bool = False,
+    reconstruction: Reconstruction | None = None,
 ) -> Simulation:
     """Scan a subject. The options are those of `petjoint.simulate`; `seed` draws the noise."""
     if not (noise == 0 or 1e-4 <= noise <= 2):
         raise PetjointError(
             f"The noise is {noise:g}. Give 0, or a share from 0.0001 to 2, as in 0.1 for 10%."
         )
+    if overshoot and reconstruction:
+        raise PetjointError("A reconstruction brings its own overshoot. Ask for one or the other.")
     psf, background = Psf.of(fwhm_mm), subject.background
     angles = three(rotation_deg, "rotation in degrees", -360, 360)
     about_x, about_y, about_z = np.radians(angles * ((0, 0, 1) if np.size(rotation_deg) == 1 else 1))
@@ -81,14 +85,19 @@ def acquire(
     sigma_vox = psf.sigma_vox(grid.spacing_mm)
     flat = blur(np.abs(activity - background), sigma_vox) < _FLAT_WITHIN * background
     scanner = Scanner(sigma_vox, background, noise, check_seed(seed))
-    noiseless, noisy = (scanner.scan_with_psf_modelling if overshoot else scanner.scan)(activity)
-    if overshoot:
+    facts = dict(subject.acquisition)
+    if reconstruction:
+        tomograph = Tomograph(reconstruction, sigma_vox, grid.spacing_mm, noise, seed)
+        (noiseless, noisy), facts["reconstruction"] = tomograph.scan(activity, flat), tomograph.name
+    else:
+        noiseless, noisy = (scanner.scan_with_psf_modelling if overshoot else scanner.scan)(activity)
+    if overshoot or reconstruction:
         flat &= np.abs(noiseless - background) < 5 * _FLAT_WITHIN * background
         masks = (lesions == lesion.label for lesion in table[:_LESIONS_FOR_PSF])
         boxes = [box_around(mask) for mask in masks if mask.any()] or [box_around(activity > 0)]
         psf = Psf.of(list(psf.fwhm_mm * best_gaussian(activity, noiseless, boxes, sigma_vox) / sigma_vox))
 
-    scan = Image(noisy, grid.affine, subject.unit, acquisition=dict(subject.acquisition))
+    scan = Image(noisy, grid.affine, subject.unit, acquisition=facts)
     return Simulation(
         scan=scan,
         activity=replace(scan, data=activity),

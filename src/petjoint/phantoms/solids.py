@@ -103,3 +103,40 @@ class Lumpy:
         return radius - self.radius_mm * (
             1 + self.roughness * self._lumps(x / radius, y / radius, z / radius)
         )
+
+
+@dataclass(frozen=True)
+class Bent:
+    """An ellipsoid whose ends curve towards +y, as if it lay on a cylinder of radius `bend_mm` along z."""
+
+    centre_mm: Triple
+    radii_mm: Triple
+    bend_mm: float
+
+    @property
+    def reach_mm(self) -> Triple:
+        x, y, z = self.radii_mm
+        return x, y + x**2 / (2 * self.bend_mm), z
+
+    def distance_mm(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        straight = Ellipsoid((0, 0, 0), self.radii_mm).distance_mm(x, y - x**2 / (2 * self.bend_mm), z)
+        return straight / np.sqrt(1 + (x / self.bend_mm) ** 2)
+
+
+@dataclass(frozen=True)
+class Beads:
+    """Balls that have grown together, each an offset from the centre and a radius."""
+
+    centre_mm: Triple
+    balls: tuple[tuple[Triple, float], ...]
+
+    @property
+    def reach_mm(self) -> Triple:
+        x, y, z = np.max([np.abs(offset) + radius for offset, radius in self.balls], axis=0).tolist()
+        return x, y, z
+
+    def distance_mm(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        each = [
+            np.sqrt((x - a) ** 2 + (y - b) ** 2 + (z - c) ** 2) - radius for (a, b, c), radius in self.balls
+        ]
+        return np.min(each, axis=0)

@@ -16,6 +16,7 @@ from petjoint.model.wording import counted
 from petjoint.phantoms.kinds import KINDS
 from petjoint.phantoms.simulation import Simulation, acquire, check_seed
 from petjoint.phantoms.subject import Grid
+from petjoint.phantoms.tomograph import Reconstruction
 from petjoint.workflow.provenance import provenance
 from petjoint.workflow.read import FwhmSource, given_psf
 
@@ -72,6 +73,7 @@ def simulate(
     rotation_deg: float | Sequence[float] = 0.0,
     shift_mm: float | Sequence[float] = 0.0,
     overshoot: bool = False,
+    reconstruction: Reconstruction | None = None,
     threads: int | None = None,
 ) -> SimulatedScan:
     """Simulate a scan. An option left as None takes the value that suits the kind.
@@ -79,7 +81,7 @@ def simulate(
     Parameters
     ----------
     kind
-        "nema", "small-spheres", "tumours", "lung" or "whole-body".
+        "nema", "small-spheres", "tumours", "masses", "lung" or "whole-body".
     seed
         Draws the lesions and the noise.
     noise_seed
@@ -100,6 +102,9 @@ def simulate(
         Moves the subject along RAS axes, after turning it.
     overshoot
         Reconstruct with PSF modelling, which makes edges overshoot. The result's `psf` is then a fit.
+    reconstruction
+        Make time-of-flight sinograms and reconstruct them: by "osem", with "psf" modelling, or "penalised".
+        The blur then grows off centre, and the result's `psf` is a fit.
     threads
         By default, one for each CPU. Results are the same for any count.
 
@@ -135,6 +140,7 @@ def simulate(
             rotation_deg=rotation_deg,
             shift_mm=shift_mm,
             overshoot=overshoot,
+            reconstruction=reconstruction,
         )
     scan = replace(simulation.scan, provenance=provenance(simulate, arguments, None))
     return SimulatedScan(**vars(replace(simulation, scan=scan)))
