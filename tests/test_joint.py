@@ -178,6 +178,8 @@ def test_a_necrotic_core_belongs_to_its_lesion_though_the_rim_is_open():
     (row,) = found.table
     assert found.lesions.data[(radius < 9) & (x + y < 4)].mean() > 0.95
     assert row.volume_ml_high > 1.1 * row.volume_ml
+    assert row.active_volume_ml == pytest.approx(0.027 * np.count_nonzero(ball & rim), rel=0.2)
+    assert row.mean_corrected < 0.75 * 8 < row.active_mean_corrected < 8
 
 
 def mass_with_a_hot_spot(uptake):

@@ -129,3 +129,11 @@ def test_command_writes_the_scan_and_its_truth(command, tmp_path):
 def test_senseless_options_are_refused(options, cause):
     with pytest.raises(petjoint.PetjointError, match=cause):
         petjoint.simulate(**options)
+
+
+def test_a_penalised_reconstruction_keeps_the_total_and_has_the_noise_asked_for():
+    made = petjoint.simulate("masses", voxel_mm=5, fwhm_mm=10, noise=0.1, reconstruction="penalised")
+    assert made.noiseless.data.sum() == pytest.approx(made.activity.data.sum(), rel=0.01)
+    assert made.scan.data[made.flat.data > 0].std() == pytest.approx(0.1, rel=0.2)
+    assert made.psf.mean_fwhm_mm < 8
+    assert made.scan.acquisition["reconstruction"] == "BSREM TOF"

@@ -57,6 +57,7 @@ class BatchKeywords(RunKeywords, PvcKeywords, total=False):
     organs: str | Path | None
     anatomy: str | Path | None
     frames: str | Sequence[int] | None
+    force_calibration: bool
     harmonise: Standard | None
     dicom: bool
     overwrite: bool

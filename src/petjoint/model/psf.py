@@ -18,7 +18,8 @@ FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 FWHM_LIMITS_MM = (0.2, 30.0)
 _FWHM_LIMITS_VOX = (0.4, 25.0)
 GIVEN_RELATIVE_SD = 0.03
-_VOXEL_TOLERANCE = 0.02
+# The FWHM leaves out the voxel's own width, so a small change of that hardly matters.
+_VOXEL_TOLERANCE = 0.12
 # As Siemens, Philips, Canon and United Imaging write it, and GE's SharpIR and Q.Clear.
 _PSF_MODELLING = re.compile(r"(?i)psf|truex|sharpir|vp(hd|fx)-?s|qc(hd|fx)|q\.?clear|bsrem")
 
@@ -170,6 +171,7 @@ class Psf:
 
     def for_scan(self, scan: Image, *, force: bool = False) -> tuple[Psf, tuple[str, ...]]:
         """The PSF to use on a scan in the working layout, and remarks. Another's calibration is refused."""
+        # This refuses a FWHM that makes no sense for the voxels, before any time is spent.
         self.sigma_vox(scan.spacing_mm)
         if self.origin != "phantom":
             return replace(self, setup=Setup.of(scan)), ()

@@ -29,6 +29,8 @@ class RunOptions:
         A CT or MR image, aligned with the scan, to show under it in the report.
     frames
         The frames of a dynamic scan to find lesions on, such as 5-12,14. By default, all.
+    force_calibration
+        Use a phantom.json although it is of another scanner, reconstruction or voxel size.
     harmonise
         Take the uncorrected measures on the scan filtered to EARL 1 or 2. Needs --fwhm phantom.json.
     dicom
@@ -46,6 +48,7 @@ class RunOptions:
     organs: str | None = None
     anatomy: Path | None = None
     frames: str | None = None
+    force_calibration: bool = False
     harmonise: Standard | None = None
     dicom: bool = False
     overwrite: bool = False

@@ -119,7 +119,7 @@ def pvc(
     scan = given_scan(scan, options)
     working = working_copy(scan)
     shape, sigma_vox = working.data.shape[:3], psf.sigma_vox(working.spacing_mm)
-    notes = [*working.notes, *settings.unused()]
+    notes = [*working.notes, *settings.unused(), *psf.for_scan(working, force=True)[1]]
     table: list[Row] = []
     if settings.clips_negatives and (negatives := np.count_nonzero(working.data < 0)):
         notes.append(f"The scan has {negatives} voxels below 0, and the deconvolution's result has none.")

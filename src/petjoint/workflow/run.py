@@ -36,6 +36,7 @@ def run(
     organs: RegionFile | None = None,
     anatomy: ImageSource | None = None,
     frames: Frames | None = None,
+    force_calibration: bool = False,
     harmonise: Standard | None = None,
     steps: Steps | None = None,
     threads: int | None = None,
@@ -63,6 +64,8 @@ def run(
     frames
         The frames of a dynamic scan to find lesions on, counted from 1; by default all. Every frame is
         corrected either way.
+    force_calibration
+        Use a phantom's calibration although it is of another scanner, reconstruction or voxel size.
     harmonise
         Take the uncorrected measures on the scan filtered to "earl1" or "earl2", as `fwhm_mm`'s phantom says.
     steps
@@ -91,8 +94,8 @@ def run(
         static = sum_frames(scan, frames)
         working = working_copy(static)
         if psf:
-            # This refuses a FWHM that makes no sense for the voxels, before any time is spent.
-            psf.sigma_vox(working.spacing_mm)
+            psf, remarks = psf.for_scan(working, force=force_calibration)
+            working = replace(working, notes=working.notes + remarks)
         if anatomy is not None:
             anatomy = read_anatomy(anatomy, scan)
             check_anatomy(anatomy, working)
