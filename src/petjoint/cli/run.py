@@ -4,6 +4,8 @@ from petjoint.cli.terminal import print_notes, progress
 from petjoint.model.run_options import RunOptions
 from petjoint.model.wording import counted
 
+_MOST_REGIONS_SHOWN = 12
+
 
 def run(
     scan: Scan,
@@ -21,7 +23,8 @@ def run(
 
     print_notes(result.warnings)
     print(describe_scan(result.scan))
-    for title, totals in result.totals_by_region.items():
+    by_region = result.totals_by_region
+    for title, totals in by_region.items() if len(by_region) <= _MOST_REGIONS_SHOWN else ():
         print(f"In region {title}: {counted(totals.count, 'lesion')}, {number(totals.volume_ml, 4)} mL.")
     count, volume = len(result.table), number(result.totals["volume_ml"], 4)
     found = f"Found {counted(count, 'lesion')}"
