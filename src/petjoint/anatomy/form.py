@@ -1,4 +1,4 @@
-"""The shape of the uptake that a region is part of, whatever outline it was given."""
+"""The shape of the uptake that a region is part of."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,9 @@ _AROUND_MM = 32
 _FACES = ndimage.generate_binary_structure(3, 1)
 _HEIGHTS = (0.5, 0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
-_ROUND = 0.72
+_ROUND, _ROUND_OUTLINE = 0.72, 0.8
+# A larger outline may fill the cavity of a heart.
+_MOST_FOCUS_ML = 40
 _LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
 
 
@@ -21,41 +23,45 @@ class Form:
     """All that is connected to a point, down to some share of its height. `width_mm` is that of a tube."""
 
     volume_ml: float
-    is_round: bool
+    roundness: float
     width_mm: float
+
+    @property
+    def is_round(self) -> bool:
+        return self.roundness > _ROUND
 
 
 def form_at(
-    uptake: Volume, peak_mm: np.ndarray, points_mm: np.ndarray, region_ml: float, floor: float
+    uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float
 ) -> Form:
-    """The form at half the peak's height above its surroundings, which are at least `floor`.
+    """The form at half the last point's height above its surroundings, which are at least `floor`.
 
-    A focus that touches other uptake joins it there. So if, higher up, the region has a round core, that is
-    its form.
+    A focus that touches other uptake joins it there. So if, higher up, the region has a round core, or if it
+    was outlined round, that is its form.
     """
-    voxels = np.rint(uptake.voxels(np.vstack([peak_mm, points_mm]))).astype(int)
-    voxels = voxels.clip(0, np.array(uptake.values.shape) - 1)
+    voxels = uptake.nearest(points_mm)
     box = box_between(voxels.min(axis=0), voxels.max(axis=0) + 1)
     box = grow_box(box, (_AROUND_MM / uptake.spacing_mm).astype(int), uptake.values.shape)
-    values, seed = uptake.values[box], tuple(voxels[0] - box_start(box))
+    values, seed = uptake.values[box], tuple(voxels[-1] - box_start(box))
     rise = max(values[seed] - max(np.median(values[::2, ::2, ::2]), floor), 0)
     forms: list[Form] = []
     for height in _HEIGHTS:
         pieces = ndimage.label(values >= values[seed] - (1 - height) * rise, _FACES)[0]
         piece = np.unravel_index(np.flatnonzero(pieces == pieces[seed]), values.shape)
-        form = _form_of(np.transpose(piece), uptake.spacing_mm)
-        if forms and form.volume_ml < max(_LEAST_CORE_SHARE * region_ml, _LEAST_CORE_ML):
+        form = form_of(np.transpose(piece), uptake.spacing_mm)
+        if forms and form.volume_ml < max(_LEAST_CORE_SHARE * outline.volume_ml, _LEAST_CORE_ML):
             break
         if form.is_round:
             return form
         forms.append(form)
-    return forms[0]
+    is_focus = outline.roundness > _ROUND_OUTLINE and _LEAST_CORE_ML < outline.volume_ml < _MOST_FOCUS_ML
+    return outline if is_focus else forms[0]
 
 
-def _form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:
+def form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:
     offsets_mm = (voxels - voxels.mean(axis=0)) * spacing_mm
     spreads = offsets_mm.T @ offsets_mm / len(voxels) + np.diag(spacing_mm**2 / 12)
     volume = len(voxels) * spacing_mm.prod()
     ball = 4 / 3 * np.pi * (5 / 3 * np.trace(spreads)) ** 1.5
     length_mm = np.sqrt(12 * np.linalg.eigvalsh(spreads)[-1])
-    return Form(volume / 1000, volume > _ROUND * ball, np.sqrt(4 / np.pi * volume / length_mm))
+    return Form(volume / 1000, volume / ball, np.sqrt(4 / np.pi * volume / length_mm))

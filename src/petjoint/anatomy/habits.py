@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from math import inf
 
+from petjoint.anatomy.form import Form
 from petjoint.model.image import Image
 
 
@@ -25,6 +26,8 @@ class Habit:
         Whether the other side of the head must show as much.
     part_of
         The organ in whose row it belongs.
+    can_share
+        Whether it may account for part of a region. One whose zone could hold anything may not.
     """
 
     reason: str
@@ -36,32 +39,45 @@ class Habit:
     widest_mm: float = inf
     is_paired: bool = False
     part_of: str = ""
+    most_roundness: float = inf
+    can_share: bool = True
+
+    def takes(self, form: Form, *, is_close: bool, is_whole: bool) -> bool:
+        """`is_close` if the region lies well in the organ's zone, and `is_whole` if no other has part of it."""
+        if form.is_round and not (is_close and self.round_ml[0] <= form.volume_ml <= self.round_ml[1]):
+            return False
+        return form.roundness < self.most_roundness and (form.width_mm < self.widest_mm or not is_whole)
+
+    def row_of(self, name: str) -> str:
+        return re.sub("^(left |right )?.*", rf"\1{self.part_of}", name) if self.part_of else name
 
 
 _EVEN, _SPREAD = "no hotter than the rest of the organ", "spread through the organ"
 _WALL = "the place and shape of its wall or its blood"
-_URINE = Habit("the place and shape of cortex or urine", 9, round_ml=(0, 6))
+_URINE = Habit("the place and shape of cortex or urine", 9, round_ml=(0, 8))
 _GLAND = Habit("matched on the other side", 18, 2, round_ml=(0, 40), is_paired=True)
 # Where several account for a region, the first names it.
 HABITS = {
     "brain": Habit(_EVEN, 14, least_livers=2, even_percentile=98, round_ml=(300, inf)),
     "bladder": Habit("the place and shape of urine", 12, least_livers=1.5, round_ml=(0, inf)),
     "kidney": _URINE,
-    "renal pelvis": replace(_URINE, margin_mm=4, least_livers=2, part_of="kidney"),
+    "renal pelvis": replace(_URINE, margin_mm=4, least_livers=1.5, part_of="kidney"),
     "liver": Habit(_EVEN, 18, 1.6, even_percentile=75, round_ml=(300, inf)),
-    "spleen": Habit(_EVEN, 18, 1.5, even_percentile=75, round_ml=(40, inf)),
+    "spleen": Habit(_EVEN, 18, 1.75, even_percentile=75, round_ml=(40, inf)),
     "myocardium": Habit(_WALL, 14, part_of="heart"),
     "heart": Habit(_WALL, 14, 2),
     "spine": Habit("no hotter than the other vertebrae", 16, 1.9, even_percentile=60, round_ml=(4.5, inf)),
     "parotid gland": _GLAND,
     "submandibular gland": _GLAND,
-    "mouth and tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6)),
+    "tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6)),
+    "mouth": replace(_GLAND, margin_mm=10, most_livers=2.4, round_ml=(0, 0)),
     "stomach": Habit(_SPREAD, 15, 1.5, round_ml=(40, inf)),
     "prostate": Habit(_SPREAD, 15, 1.3, round_ml=(10, inf)),
     "genitals": Habit(_SPREAD, 15, 1.5, round_ml=(10, inf)),
-    "ureter": Habit("a thin line along its course", 8, widest_mm=14),
+    "ureter": Habit("a thin line along its course", 8, widest_mm=15, can_share=False),
     "blood pool": Habit("the course of a great vessel", 12, 1.2),
     "bowel": Habit("the place and shape of a loop", 15, 2.6, widest_mm=50),
+    "muscle or vessels": Habit("a long band or sheet outside the organs", 1, 1.45, widest_mm=30, most_roundness=0.35, can_share=False),
 }
 _OF_ANY_TRACER = ("kidney", "renal pelvis", "liver", "spleen")
 _FDG = re.compile(r"fdg|fl[uo]+ro?.*d[eé]s?ox[yi].*glu[ck]os|fludeoxyglucose|2-deoxy-2", re.IGNORECASE)

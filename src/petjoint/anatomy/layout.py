@@ -121,6 +121,7 @@ def find_layout(scan: Image, overview: Overview | None, organ_map: Sequence[Regi
             points[f"{side} renal pelvis"] = zones.renal_pelvis_points(centres, side)
     found = zones.unmapped_zones(centres, spine_mm) | found
     found["myocardium"] = zones.left_ventricle(found["heart"], centres["heart"])
+    found["muscle or vessels"] = zones.outside_of([found["left lung"], found["right lung"]])
     points = {name: each[overview.holds(each)] for name, each in points.items()}
     mirror = head_mirror(overview, pair(centres, "parotid gland"))
     return Layout(uptake, found, points, frozenset(masks), other_tracer(scan), overview, centres, mirror)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petjoint.anatomy.form import Form, form_at
+from petjoint.anatomy.form import Form, form_at, form_of
 from petjoint.anatomy.habits import Habit, habits_for
 from petjoint.anatomy.layout import Layout
 from petjoint.anatomy.overview import lattice
@@ -19,7 +19,10 @@ from petjoint.model.patch import Patch, box_start
 
 _MOST_POINTS = 400
 _LEAST_SHARE = 0.88
-_ABOVE_EVEN = 1.3
+_ABOVE_EVEN, _PEAK_PER_DECADE = 1.3, 0.1
+# Distances outside an organ, in shares of its margin.
+_DEEP, _CLOSE, _NEAR = -0.35, 0.65, 0.8
+_LEAST_SHARED_ML = 40
 _PARTNER_SHARE = 0.65
 _NEAR_MM = 4 * lattice((2, 2, 2))
 _RIVAL_ML, _RIVAL_REACH_MM = 8, (25, 80, 70)
@@ -35,81 +38,65 @@ class Judgement:
 
 @dataclass(frozen=True, eq=False)
 class _Sample:
-    """Some points of a region, with its hottest."""
+    """Some points of a region. The last is its peak."""
 
     points_mm: np.ndarray
-    volume_ml: float
+    outline: Form
 
 
 def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement]:
     """For masks on a scan in the working layout."""
-    habits = habits_for(list(layout.zones), layout.mapped, is_fdg=not layout.other_tracer)
-    if not masks or not habits:
+    by_name = habits_for(list(layout.zones), layout.mapped, is_fdg=not layout.other_tracer)
+    if not masks or not by_name:
         return [Judgement()] * len(masks)
+    names, habits = list(by_name), list(by_name.values())
     samples = [_sample(scan, layout, mask) for mask in masks]
+    # The arrays have a row for each organ, and a column for each point.
     points_mm = np.vstack([sample.points_mm for sample in samples])
-    uptakes, names = layout.uptake.at(points_mm), list(habits)
-    outside = np.array([layout.zones[name](points_mm) / habit.margin_mm for name, habit in habits.items()])
-    ceilings = np.array([[_ceiling(layout, name, habit)] for name, habit in habits.items()])
-    # Deep in an organ of even uptake, nothing else can account for a focus.
-    is_even = np.array([[habit.even_percentile is not None] for habit in habits.values()])
-    is_exact = np.array([["kidney" in name or name in ("heart", "myocardium")] for name in names])
-    is_taken = (is_even & (outside < -0.35)).any(axis=0)
-    accounts = (outside < 1) & (uptakes < ceilings) & (is_even | is_exact & (outside < 0.5) | ~is_taken)
-    # Anything hot could be called a ureter, so a ureter vouches for no part of another organ's region.
-    vouched = accounts[["ureter" not in name for name in names]].any(axis=0)
+    outside = np.array([layout.zones[name](points_mm) / habit.margin_mm for name, habit in by_name.items()])
+    ceilings = np.array([[_ceiling(layout, name, habit)] for name, habit in by_name.items()])
+    uptakes, stops = layout.uptake.at(points_mm), np.cumsum([len(sample.points_mm) for sample in samples])
+    # The larger a region, the higher noise alone takes its peak.
+    uptakes[stops - 1] /= 1 + _PEAK_PER_DECADE * np.log10([1 + each.outline.volume_ml / 10 for each in samples])
+    accounts = (outside < 1) & (uptakes < ceilings)
+    # Deep in an organ of even uptake, a focus can only be that of a neighbour with a known shape.
+    is_even = np.array([[habit.even_percentile is not None] for habit in habits])
+    has_shape = np.array([[(habit.part_of or name).endswith(("kidney", "heart"))] for name, habit in by_name.items()])
+    accounts &= is_even | has_shape & (outside < _CLOSE) | ~(is_even & (outside < _DEEP)).any(axis=0)
+    vouched = accounts[[habit.can_share for habit in habits]].any(axis=0)
 
-    def judge_one(sample: _Sample, own: slice) -> Judgement:
-        peak, shares = own.start + uptakes[own].argmax(), accounts[:, own].mean(axis=1)
-        is_whole = (accounts[:, own] | vouched[own]).mean(axis=1) >= _LEAST_SHARE
-        chiefs = np.flatnonzero(accounts[:, peak] & is_whole)
-        if not chiefs.size:
+    def judge_one(sample: _Sample, accounts: np.ndarray, outside: np.ndarray, vouched: np.ndarray) -> Judgement:
+        is_whole = (accounts | vouched).mean(axis=1) >= _LEAST_SHARE
+        at_peak, shares = np.flatnonzero(accounts[:, -1] & is_whole), accounts.mean(axis=1)
+        if not at_peak.size:
             return Judgement()
-        form = form_at(
-            layout.uptake, points_mm[peak], sample.points_mm, sample.volume_ml, layout.liver_level / 4
-        )
-        for chief in chiefs:
-            name, habit = names[chief], habits[names[chief]]
-            # A region that is mostly another organ's may hold a bit of this one.
-            owner = chief if shares[chief] > 0.5 or shares.max() <= 0.5 else int(np.argmax(shares > 0.5))
-            is_central = outside[chief, peak] < 0.65 and outside[owner, own].mean() < 0.65
+        form = form_at(layout.uptake, sample.points_mm, sample.outline, layout.liver_level / 4)
+        for organ in at_peak:
+            # A large region can be several organs. It is named after the first that has a good part of it.
+            is_shared = shares[organ] < 0.5 and habits[organ].can_share and sample.outline.volume_ml > _LEAST_SHARED_ML
+            owner = int(np.argmax(shares >= min(0.3, shares.max()))) if is_shared else organ
+            middle = np.median(outside[owner][accounts[owner]] if is_shared else outside[owner])
             if (
-                (
-                    habit.round_ml[0] <= form.volume_ml <= habit.round_ml[1] and is_central
-                    if form.is_round
-                    else True
-                )
-                and outside[owner, own].mean() < 0.8
-                and (form.width_mm < habit.widest_mm)
-                and (owner == chief or sample.volume_ml > 40)
-                and (not habit.is_paired or _has_partner(layout, name, points_mm[peak], form))
-                and (
-                    name != "bladder"
-                    or (outside[chief, own].mean() < 0 and not _has_rival(layout, sample, samples))
-                )
+                middle < _NEAR
+                and habits[organ].takes(form, is_close=max(middle, outside[organ, -1]) < _CLOSE, is_whole=not is_shared)
+                and (not habits[organ].is_paired or _has_partner(layout, names[organ], sample.points_mm[-1], form))
+                and (names[organ] != "bladder" or (middle < 0 and not _has_rival(layout, sample, samples)))
             ):
-                return Judgement(_organ(names[owner], habits[names[owner]]), habits[names[owner]].reason)
-        return Judgement(_organ(names[chiefs[0]], habits[names[chiefs[0]]]))
+                return Judgement(habits[owner].row_of(names[owner]), habits[owner].reason)
+        doubted = [organ for organ in at_peak if habits[organ].can_share or "ureter" in names[organ]]
+        return Judgement(habits[doubted[0]].row_of(names[doubted[0]]) if doubted else "")
 
-    stops = np.cumsum([len(sample.points_mm) for sample in samples])
-    return list(map(judge_one, samples, map(slice, [0, *stops], stops)))
-
-
-def _organ(name: str, habit: Habit) -> str:
-    return (
-        name.replace(name.removeprefix("left ").removeprefix("right "), habit.part_of)
-        if habit.part_of
-        else name
-    )
+    return list(map(judge_one, samples, *(np.split(each, stops[:-1], axis=-1) for each in (accounts, outside, vouched))))
 
 
 def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:
+    """The peak is the region's own, and not the flank of something hotter beside it, if it has one."""
     voxels = np.argwhere(mask.values if mask.values.any() else ~mask.values)
     points_mm = (voxels + box_start(mask.box)) * scan.spacing_mm
+    peak_mm = layout.uptake.summit(points_mm)
     if len(voxels) > _MOST_POINTS:
-        chosen = np.random.default_rng(0).choice(len(voxels), _MOST_POINTS, replace=False)
-        points_mm = points_mm[[*chosen, layout.uptake.at(points_mm).argmax()]]
-    return _Sample(points_mm, len(voxels) * scan.voxel_ml)
+        points_mm = points_mm[np.random.default_rng(0).choice(len(voxels), _MOST_POINTS, replace=False)]
+    return _Sample(np.vstack([points_mm, peak_mm]), form_of(voxels, scan.spacing_mm))
 
 
 def _ceiling(layout: Layout, name: str, habit: Habit) -> float:
@@ -141,7 +128,7 @@ def _has_rival(layout: Layout, sample: _Sample, samples: list[_Sample]) -> bool:
         return False
     uptake = np.median(layout.uptake.at(sample.points_mm))
     for other in samples:
-        if other is sample or other.volume_ml < _RIVAL_ML:
+        if other is sample or other.outline.volume_ml < _RIVAL_ML:
             continue
         offset_mm = other.points_mm.mean(axis=0) - sample.points_mm.mean(axis=0)
         other_uptake = np.median(layout.uptake.at(other.points_mm))

@@ -19,6 +19,7 @@ _LEAST_EXTENT_MM = (220, 140, 200)
 # Less than this is no adult's trunk, and no hot organ or tumour is as large.
 _LEAST_BODY_ML = 5000
 _AIR_SHARE = 0.3
+_SUMMIT_BATCH, _FLAT = 64, 1.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,21 @@ class Volume:
 
     def voxels(self, points_mm: np.ndarray) -> np.ndarray:
         return (points_mm - self.start_mm) / self.spacing_mm
+
+    def nearest(self, points_mm: np.ndarray) -> np.ndarray:
+        return np.rint(self.voxels(points_mm)).astype(int).clip(0, np.array(self.values.shape) - 1)
+
+    def summit(self, points_mm: np.ndarray) -> np.ndarray:
+        """The highest of the points that no neighbouring voxel much exceeds or, if there is none, of all."""
+        values = self.values[tuple(self.nearest(points_mm).T)]
+        hottest = np.argsort(-values, kind="stable")
+        for first in range(0, len(hottest), _SUMMIT_BATCH):
+            some = hottest[first : first + _SUMMIT_BATCH]
+            around = self.nearest(points_mm[some, None] + lattice((1, 1, 1)) * self.spacing_mm)
+            is_summit = self.values[tuple(around.T)].max(axis=0) <= _FLAT * values[some]
+            if is_summit.any():
+                return points_mm[some[is_summit.argmax()]]
+        return points_mm[hottest[0]]
 
     def at(self, points_mm: np.ndarray) -> np.ndarray:
         """The edges extend outward."""

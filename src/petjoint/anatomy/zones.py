@@ -73,6 +73,11 @@ def upright(point_mm: np.ndarray, heights_mm: tuple[float, float], radii_mm: Arr
     return column(point_mm + np.outer(heights_mm, (0, 0, 1)), radii_mm)
 
 
+def outside_of(organs: list[Zone]) -> Zone:
+    """Everywhere but well inside those organs."""
+    return lambda points_mm: -np.min([organ(points_mm) for organ in organs], axis=0) - 10
+
+
 def left_ventricle(heart: Zone, heart_mm: np.ndarray) -> Zone:
     """The heart less its base, where nodes of the mediastinum and the hila lie against it."""
     middle_mm = np.add(heart_mm, (-25, 0, -12))
@@ -89,7 +94,7 @@ def renal_pelvis_points(centres: dict[str, np.ndarray], side: str) -> np.ndarray
 
 def unmapped_zones(centres: dict[str, np.ndarray], spine_mm: np.ndarray) -> dict[str, Zone]:
     """Where the parts that the atlas lacks can lie, from general anatomy and the organs around them."""
-    bladder, heart = centres["bladder"], centres["heart"]
+    bladder, heart, ears = centres["bladder"], centres["heart"], pair(centres, "parotid gland")
     # From the pelvic floor to the diaphragm.
     heights_mm = [
         *(bladder[2] + np.array([-25, 30, 110])),
@@ -104,7 +109,8 @@ def unmapped_zones(centres: dict[str, np.ndarray], spine_mm: np.ndarray) -> dict
         "spine": column(spine_mm, 20),
         "bowel": column(back + np.outer(belly_mm[:, 1] - 15, (0, 1, 0)), belly_mm),
         "blood pool": column(np.vstack([aorta, arch]), [(30, 25)] * len(aorta) + [(55, 60)] * 2),
-        "mouth and tonsils": upright(np.add(pair(centres, "parotid gland"), (0, 50, 0)), (-70, 25), (45, 70)),
+        "tonsils": upright(np.add(ears, (0, 20, 0)), (-45, 10), (28, 45)),
+        "mouth": upright(np.add(ears, (0, 50, 0)), (-70, 25), (45, 70)),
         "genitals": upright(np.add(bladder, (0, 70, 0)), (-150, -40), (45, 70)),
     }
     for side, sign in _SIDES.items():
