@@ -12,7 +12,7 @@ _AROUND_MM = 32
 _FACES = ndimage.generate_binary_structure(3, 1)
 _HEIGHTS = (0.5, 0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
-_ROUND, _ROUND_OUTLINE = 0.72, 0.8
+_ROUND, _ROUND_OUTLINE = 0.72, 0.76
 # A larger outline may fill the cavity of a heart.
 _MOST_FOCUS_ML = 40
 _LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
@@ -31,9 +31,7 @@ class Form:
         return self.roundness > _ROUND
 
 
-def form_at(
-    uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float
-) -> Form:
+def form_at(uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float) -> Form:
     """The form at half the last point's height above its surroundings, which are at least `floor`.
 
     A focus that touches other uptake joins it there. So if, higher up, the region has a round core, or if it

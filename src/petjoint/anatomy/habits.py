@@ -43,7 +43,7 @@ class Habit:
     can_share: bool = True
 
     def takes(self, form: Form, *, is_close: bool, is_whole: bool) -> bool:
-        """`is_close` if the region lies well in the organ's zone, and `is_whole` if no other has part of it."""
+        """`is_close` if the region lies well in the zone, and `is_whole` if no other organ shares it."""
         if form.is_round and not (is_close and self.round_ml[0] <= form.volume_ml <= self.round_ml[1]):
             return False
         return form.roundness < self.most_roundness and (form.width_mm < self.widest_mm or not is_whole)
@@ -69,6 +69,7 @@ HABITS = {
     "spine": Habit("no hotter than the other vertebrae", 16, 1.9, even_percentile=60, round_ml=(4.5, inf)),
     "parotid gland": _GLAND,
     "submandibular gland": _GLAND,
+    "salivary glands": _GLAND,
     "tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6)),
     "mouth": replace(_GLAND, margin_mm=10, most_livers=2.4, round_ml=(0, 0)),
     "stomach": Habit(_SPREAD, 15, 1.5, round_ml=(40, inf)),
@@ -77,7 +78,9 @@ HABITS = {
     "ureter": Habit("a thin line along its course", 8, widest_mm=15, can_share=False),
     "blood pool": Habit("the course of a great vessel", 12, 1.2),
     "bowel": Habit("the place and shape of a loop", 15, 2.6, widest_mm=50),
-    "muscle or vessels": Habit("a long band or sheet outside the organs", 1, 1.45, widest_mm=30, most_roundness=0.35, can_share=False),
+    "muscle or vessels": Habit(
+        "a long band or sheet outside the organs", 1, 1.45, widest_mm=30, most_roundness=0.35, can_share=False
+    ),
 }
 _OF_ANY_TRACER = ("kidney", "renal pelvis", "liver", "spleen")
 _FDG = re.compile(r"fdg|fl[uo]+ro?.*d[eé]s?ox[yi].*glu[ck]os|fludeoxyglucose|2-deoxy-2", re.IGNORECASE)

@@ -24,7 +24,7 @@ _ABOVE_EVEN, _PEAK_PER_DECADE = 1.3, 0.1
 _DEEP, _CLOSE, _NEAR = -0.35, 0.65, 0.8
 _LEAST_SHARED_ML = 40
 _PARTNER_SHARE = 0.65
-_NEAR_MM = 4 * lattice((2, 2, 2))
+_NEAR_MM, _GLAND_MM = 4 * lattice((2, 2, 2)), 5 * lattice((3, 4, 4))
 _RIVAL_ML, _RIVAL_REACH_MM = 8, (25, 80, 70)
 
 
@@ -57,15 +57,21 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
     ceilings = np.array([[_ceiling(layout, name, habit)] for name, habit in by_name.items()])
     uptakes, stops = layout.uptake.at(points_mm), np.cumsum([len(sample.points_mm) for sample in samples])
     # The larger a region, the higher noise alone takes its peak.
-    uptakes[stops - 1] /= 1 + _PEAK_PER_DECADE * np.log10([1 + each.outline.volume_ml / 10 for each in samples])
+    uptakes[stops - 1] /= 1 + _PEAK_PER_DECADE * np.log10(
+        [1 + each.outline.volume_ml / 10 for each in samples]
+    )
     accounts = (outside < 1) & (uptakes < ceilings)
     # Deep in an organ of even uptake, a focus can only be that of a neighbour with a known shape.
     is_even = np.array([[habit.even_percentile is not None] for habit in habits])
-    has_shape = np.array([[(habit.part_of or name).endswith(("kidney", "heart"))] for name, habit in by_name.items()])
+    has_shape = np.array(
+        [[(habit.part_of or name).endswith(("kidney", "heart"))] for name, habit in by_name.items()]
+    )
     accounts &= is_even | has_shape & (outside < _CLOSE) | ~(is_even & (outside < _DEEP)).any(axis=0)
     vouched = accounts[[habit.can_share for habit in habits]].any(axis=0)
 
-    def judge_one(sample: _Sample, accounts: np.ndarray, outside: np.ndarray, vouched: np.ndarray) -> Judgement:
+    def judge_one(
+        sample: _Sample, accounts: np.ndarray, outside: np.ndarray, vouched: np.ndarray
+    ) -> Judgement:
         is_whole = (accounts | vouched).mean(axis=1) >= _LEAST_SHARE
         at_peak, shares = np.flatnonzero(accounts[:, -1] & is_whole), accounts.mean(axis=1)
         if not at_peak.size:
@@ -73,20 +79,35 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
         form = form_at(layout.uptake, sample.points_mm, sample.outline, layout.liver_level / 4)
         for organ in at_peak:
             # A large region can be several organs. It is named after the first that has a good part of it.
-            is_shared = shares[organ] < 0.5 and habits[organ].can_share and sample.outline.volume_ml > _LEAST_SHARED_ML
+            is_shared = (
+                shares[organ] < 0.5
+                and habits[organ].can_share
+                and sample.outline.volume_ml > _LEAST_SHARED_ML
+            )
             owner = int(np.argmax(shares >= min(0.3, shares.max()))) if is_shared else organ
             middle = np.median(outside[owner][accounts[owner]] if is_shared else outside[owner])
             if (
                 middle < _NEAR
-                and habits[organ].takes(form, is_close=max(middle, outside[organ, -1]) < _CLOSE, is_whole=not is_shared)
-                and (not habits[organ].is_paired or _has_partner(layout, names[organ], sample.points_mm[-1], form))
+                and habits[organ].takes(
+                    form, is_close=max(middle, outside[organ, -1]) < _CLOSE, is_whole=not is_shared
+                )
+                and (
+                    not habits[organ].is_paired
+                    or _has_partner(layout, names[organ], sample.points_mm[-1], form)
+                )
                 and (names[organ] != "bladder" or (middle < 0 and not _has_rival(layout, sample, samples)))
             ):
                 return Judgement(habits[owner].row_of(names[owner]), habits[owner].reason)
         doubted = [organ for organ in at_peak if habits[organ].can_share or "ureter" in names[organ]]
         return Judgement(habits[doubted[0]].row_of(names[doubted[0]]) if doubted else "")
 
-    return list(map(judge_one, samples, *(np.split(each, stops[:-1], axis=-1) for each in (accounts, outside, vouched))))
+    return list(
+        map(
+            judge_one,
+            samples,
+            *(np.split(each, stops[:-1], axis=-1) for each in (accounts, outside, vouched)),
+        )
+    )
 
 
 def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:
@@ -115,10 +136,10 @@ def _has_partner(layout: Layout, name: str, peak_mm: np.ndarray, form: Form) -> 
         # A mass on the midline is not its own partner.
         across_mm = across_mm[np.linalg.norm(across_mm - peak_mm, axis=1) > form.width_mm]
     partner = layout.uptake.at(across_mm).max(initial=0)
-    if "submandibular" in name:
-        # One is often removed, and the salivary glands take up alike.
-        parotids = [layout.centres_mm[f"{side} parotid gland"] + 1.5 * _NEAR_MM for side in ("left", "right")]
-        partner = max(partner, 0.8 * layout.uptake.at(np.array(parotids)).max(axis=1).min())
+    if "gland" in name:
+        # A head is seldom straight, a gland is often removed, and the salivary glands take up alike.
+        parotids = [layout.centres_mm[f"{side} parotid gland"] + _GLAND_MM for side in ("left", "right")]
+        partner = max(partner, 0.85 * layout.uptake.at(np.array(parotids)).max(axis=1).min())
     return bool(partner > _PARTNER_SHARE * layout.uptake.at(peak_mm))
 
 

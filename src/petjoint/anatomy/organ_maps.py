@@ -15,6 +15,7 @@ _NAMES = {
     "brain": "brain",
     "parotid gland": "parotid( glands?)?",
     "submandibular gland": "submandibular( glands?)?",
+    "salivary glands": "salivary( glands?)?",
     "lung": "lungs?( (upper|middle|lower) lobe)?",
     "heart": "(heart )?(myocardium|atrium|ventricle)|heart",
     "liver": "liver",
