@@ -1,8 +1,9 @@
-"""The served report in Firefox. Debian's build takes Marionette, and has WebGL only with a display."""
+"""The pages in Firefox. Debian's build takes Marionette, and has WebGL only with a display."""
 
 import subprocess
 
 import pytest
+from compare_scene import first, followup
 from marionette_driver import By, Wait
 from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
@@ -74,3 +75,18 @@ def test_a_lesion_is_named_cut_by_touch_and_confirmed(firefox, tmp_path):
 
     rows = read_rows(tmp_path / "P01" / "lesions.csv")
     assert [row["name"] for row in rows if "split in review" in row["flags"]] == [NAME, NAME]
+
+
+def test_a_comparison_fits_a_narrow_window_on_one_scale_and_gives_a_reference(firefox, tmp_path):
+    petjoint.compare(first(), followup("same")).save(tmp_path / "out")
+    firefox.set_window_rect(width=820, height=900)
+    firefox.navigate((tmp_path / "out" / "compare.html").as_uri())
+    assert firefox.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+    before, after = (each.rect for each in firefox.find_elements(By.CSS_SELECTOR, ".scans svg"))
+    assert after["width"] / before["width"] == pytest.approx(80 * 4.2 / (72 * 4), rel=0.02)
+
+    firefox.execute_script("document.querySelector('details').open = true")
+    firefox.find_element(By.ID, "slice").click()
+    option, position = firefox.find_element(By.ID, "option").text.split()
+    assert option == "--liver"
+    assert [float(value) for value in position.split(",")] == pytest.approx((0, 0, 0), abs=3)
