@@ -95,6 +95,13 @@ def test_tumours_in_and_beside_organs_stay_counted(real):
     assert all(sites[name] == name for name in ("liver", "spleen", "spine", "right lung", "pelvis"))
 
 
+def test_a_mild_mass_with_a_cold_core_is_no_loop_of_bowel(real):
+    centre_mm = real.layout.centres_mm["left kidney"] + (20, 70, -70)
+    scan, (mass, _) = with_tumours(real.scan, [(centre_mm, 28, 2.6), (centre_mm, 17, -2.6)])
+    (judged,) = Anatomy.of(scan).judge([mass])
+    assert judged.organ == "bowel" and not judged.reason
+
+
 def test_a_hotter_mass_behind_the_bladder_is_not_taken_for_it(real):
     scan, masks = with_tumours(real.scan, [(real.layout.centres_mm["bladder"] + (0, -52, 0), 22, 70)])
     bladder = hot_part(real.scan, real.layout.centres_mm["bladder"], 15)

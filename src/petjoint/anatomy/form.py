@@ -1,6 +1,6 @@
 """The shape of the uptake that a region is part of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -13,18 +13,20 @@ _FACES = ndimage.generate_binary_structure(3, 1)
 _HEIGHTS = (0.5, 0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
 _ROUND, _ROUND_OUTLINE = 0.72, 0.76
-# A larger outline may fill the cavity of a heart.
-_MOST_FOCUS_ML = 40
 _LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
 
 
 @dataclass(frozen=True)
 class Form:
-    """All that is connected to a point, down to some share of its height. `width_mm` is that of a tube."""
+    """All that is connected to a point, down to some share of its height. `width_mm` is that of a tube.
+
+    `is_outline` says that only the region's outline is round, as when that fills a cold core.
+    """
 
     volume_ml: float
     roundness: float
     width_mm: float
+    is_outline: bool = False
 
     @property
     def is_round(self) -> bool:
@@ -52,8 +54,9 @@ def form_at(uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float) 
         if form.is_round:
             return form
         forms.append(form)
-    is_focus = outline.roundness > _ROUND_OUTLINE and _LEAST_CORE_ML < outline.volume_ml < _MOST_FOCUS_ML
-    return outline if is_focus else forms[0]
+    if outline.roundness > _ROUND_OUTLINE and outline.volume_ml > _LEAST_CORE_ML:
+        return replace(outline, is_outline=True)
+    return forms[0]
 
 
 def form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:

@@ -26,6 +26,8 @@ class Habit:
         Whether the other side of the head must show as much.
     part_of
         The organ in whose row it belongs.
+    hollow_from_ml
+        The volume from which a round outline may be that of its wall and its cavity.
     can_share
         Whether it may account for part of a region. One whose zone could hold anything may not.
     """
@@ -41,9 +43,12 @@ class Habit:
     part_of: str = ""
     most_roundness: float = inf
     can_share: bool = True
+    hollow_from_ml: float = inf
 
     def takes(self, form: Form, *, is_close: bool, is_whole: bool) -> bool:
         """`is_close` if the region lies well in the zone, and `is_whole` if no other organ shares it."""
+        if form.is_outline and form.volume_ml > self.hollow_from_ml:
+            return is_close
         if form.is_round and not (is_close and self.round_ml[0] <= form.volume_ml <= self.round_ml[1]):
             return False
         return form.roundness < self.most_roundness and (form.width_mm < self.widest_mm or not is_whole)
@@ -53,6 +58,7 @@ class Habit:
 
 
 _EVEN, _SPREAD = "no hotter than the rest of the organ", "spread through the organ"
+_LOOP = "the place and shape of a loop"
 _WALL = "the place and shape of its wall or its blood"
 _URINE = Habit("the place and shape of cortex or urine", 9, round_ml=(0, 8))
 _GLAND = Habit("matched on the other side", 18, 2, round_ml=(0, 40), is_paired=True)
@@ -64,7 +70,7 @@ HABITS = {
     "renal pelvis": replace(_URINE, margin_mm=4, least_livers=1.5, part_of="kidney"),
     "liver": Habit(_EVEN, 18, 1.6, even_percentile=75, round_ml=(300, inf)),
     "spleen": Habit(_EVEN, 18, 1.75, even_percentile=75, round_ml=(40, inf)),
-    "myocardium": Habit(_WALL, 14, part_of="heart"),
+    "myocardium": Habit(_WALL, 14, part_of="heart", hollow_from_ml=80),
     "heart": Habit(_WALL, 14, 2),
     "spine": Habit("no hotter than the other vertebrae", 16, 1.9, even_percentile=60, round_ml=(4.5, inf)),
     "parotid gland": _GLAND,
@@ -77,7 +83,8 @@ HABITS = {
     "genitals": Habit(_SPREAD, 15, 1.5, round_ml=(10, inf)),
     "ureter": Habit("a thin line along its course", 8, widest_mm=15, can_share=False),
     "blood pool": Habit("the course of a great vessel", 12, 1.2),
-    "bowel": Habit("the place and shape of a loop", 15, 2.6, widest_mm=50),
+    "bowel": Habit(_LOOP, 15, 1.7, widest_mm=55),
+    "small bowel": Habit(_LOOP, 15, 2.6, widest_mm=32, part_of="bowel"),
     "muscle or vessels": Habit(
         "a long band or sheet outside the organs", 1, 1.45, widest_mm=30, most_roundness=0.35, can_share=False
     ),

@@ -20,7 +20,7 @@ from petjoint.model.patch import box_start
 from petjoint.model.region import Region
 
 _VOXEL_MM, _SMOOTHING_MM = 4, 3
-_LEAST_MATCH = 0.45
+_LEAST_MATCH = 0.4
 # If the scan does not show these by their own uptake, whatever lies in their place is not them.
 _MUST_SHOW = ("liver", "spleen", "left kidney", "right kidney", "bladder")
 _MOST_POINTS = 2000
@@ -120,6 +120,7 @@ def find_layout(scan: Image, overview: Overview | None, organ_map: Sequence[Regi
         if f"{side} kidney" in found:
             points[f"{side} renal pelvis"] = zones.renal_pelvis_points(centres, side)
     found = zones.unmapped_zones(centres, spine_mm) | found
+    found["small bowel"] = found["bowel"]
     found["myocardium"] = zones.left_ventricle(found["heart"], centres["heart"])
     found["muscle or vessels"] = zones.outside_of([found["left lung"], found["right lung"]])
     points = {name: each[overview.holds(each)] for name, each in points.items()}

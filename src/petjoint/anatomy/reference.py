@@ -28,7 +28,8 @@ _SKIN_MM, _CORE_MM = 24, 56
 def liver_reference(scan: Image, layout: Layout, lesions: Sequence[Patch]) -> LiverReference | None:
     """PERCIST's 3 cm sphere, in even liver without lesions, nearest the middle of the right lobe."""
     points_mm, level = layout.points_mm.get("liver", np.empty((0, 3))), layout.level("liver")
-    if not len(points_mm) or (not layout.other_tracer and level > _EVEN_RATIO * layout.liver_level):
+    # A liver far from a healthy level is diseased throughout, or is no liver.
+    if not 1 / _EVEN_RATIO < level / layout.liver_level < _EVEN_RATIO:
         return None
     reach_mm = LIVER_RADIUS_MM + _CLEARANCE_MM
     target_mm = points_mm.mean(axis=0) + _RIGHT_LOBE_MM
@@ -86,4 +87,4 @@ def _has_hot_skin(overview: Overview) -> bool:
     )
     trunk = depths_mm.max(axis=(0, 1)) > _CORE_MM
     skin, core = slices[trunk & (depths_mm > 0) & (depths_mm < _SKIN_MM)], slices[depths_mm > _CORE_MM]
-    return bool(core.size and np.percentile(skin, 75) > _HOT_SKIN * np.median(core))
+    return bool(core.size and np.percentile(skin, 75) > _HOT_SKIN * np.percentile(core, 75))

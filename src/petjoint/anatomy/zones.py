@@ -105,8 +105,10 @@ def unmapped_zones(centres: dict[str, np.ndarray], spine_mm: np.ndarray) -> dict
     belly_mm = np.array([(45, 80), (85, 90), (135, 115), (150, 125), (140, 115)])
     aorta = spine_mm[(spine_mm[:, 2] > heights_mm[2]) & (spine_mm[:, 2] < heart[2] - 10)] + (-6, 22, 0)
     arch = heart + np.array([(20, -25, 5), (20, -25, 100)])
+    # The neck bends freely, and shows little marrow to trace.
+    in_neck = spine_mm[:, 2:] > pair(centres, "lung")[2] + 105
     zones = {
-        "spine": column(spine_mm, 20),
+        "spine": column(spine_mm, np.where(in_neck, (22, 36), 20)),
         "bowel": column(back + np.outer(belly_mm[:, 1] - 15, (0, 1, 0)), belly_mm),
         "blood pool": column(np.vstack([aorta, arch]), [(30, 25)] * len(aorta) + [(55, 60)] * 2),
         "tonsils": upright(np.add(ears, (0, 20, 0)), (-45, 10), (28, 45)),
