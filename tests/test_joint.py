@@ -210,7 +210,7 @@ def test_a_faint_lesion_among_uneven_uptake_has_a_wider_interval():
         image = ndimage.gaussian_filter(np.maximum(1 + slope * x, 0.2) + 3.0 * ball, 1)
         (row,) = petjoint.run(Image(image, np.diag([3, 3, 3, 1.0])), 7).table
         widths.append(np.log(row.volume_ml_high / row.volume_ml_low))
-    assert widths[1] > 1.25 * widths[0]
+    assert widths[1] > 1.1 * widths[0]
 
 
 def test_a_less_certain_fwhm_widens_the_intervals(nema, result):

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
+from petjoint.lesions.fitting.fit import FittedLesion
+from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.model.patch import Patch, box_start
 from petjoint.model.psf import Psf
 from petjoint.model.sphere import sphere_radius_mm

@@ -10,7 +10,7 @@ from petjoint.model.psf import Psf
 from petjoint.restoration.scene import Scene
 
 # Factors on the given FWHM.
-_CLEARLY_SHARPER, _CLEARLY_BLURRIER = 0.76, 1.2
+_CLEARLY_SHARPER, _CLEARLY_BLURRIER = 0.76, 1.17
 _LEAST_WITNESSES = 2
 
 
@@ -33,9 +33,9 @@ def remarks_on_psf(scene: Scene, lesions: Lesions) -> tuple[str, ...]:
     if len(strains) < _LEAST_WITNESSES:
         return ()
     # A thin rim looks sharp and a fading edge soft, so most lesions must agree.
-    if np.quantile(strains, 0.6) < np.log(_CLEARLY_SHARPER):
+    if np.median(strains) < np.log(_CLEARLY_SHARPER):
         looks, reads = "sharper", "high"
-    elif np.quantile(strains, 0.2) > np.log(_CLEARLY_BLURRIER):
+    elif np.median(strains) > np.log(_CLEARLY_BLURRIER):
         looks, reads = "blurrier", "low"
     else:
         return ()

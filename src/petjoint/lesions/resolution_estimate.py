@@ -7,7 +7,8 @@ import numpy as np
 
 from petjoint.kernels.lesion_model import RINGING, TRANSAXIAL
 from petjoint.lesions.detection.finding import find_outlines
-from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
+from petjoint.lesions.fitting.fit import FittedLesion
+from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.lesions.fitting.response import WIDENING, Expectation
 from petjoint.model.errors import PetjointError
 from petjoint.model.patch import Patch

@@ -15,13 +15,12 @@ from petjoint.kernels.lesion_model import (
     TRANSAXIAL,
     Observation,
     State,
-    Template,
     gaussian_matrices,
     most_probable,
 )
 from petjoint.kernels.surface import filled
 from petjoint.lesions.fitting.response import Belief, optics_of
-from petjoint.lesions.fitting.site import FITTED, Site
+from petjoint.lesions.fitting.site import Site
 from petjoint.lesions.fitting.template import CRISP_RAMP, FIELD_SPREADS, SOFT_RAMP, Scales, template_of
 from petjoint.model.patch import Patch
 from petjoint.model.psf import with_voxel_width
@@ -39,8 +38,8 @@ _SIZE_SD, _LEVEL_SD, _OFFSET_SD = 0.3, 3.0, 0.02
 _LEANING = 0.4
 # Before the data speak: the bumps, as a share of the radius up to a share of the spread, and the uptake's.
 _BUMP_PER_RADIUS, _BUMP_PER_SPREAD, _UNEVENNESS = 0.18, 0.5, 0.1
-# How many patches of surface those are worth, and how much of each variance a fit shows.
-_PRIOR_PATCHES, _BUMPS_SHOWN, _UNEVENNESS_SHOWN = 4.0, 0.6, 2.0
+# How many patches of surface the last is worth, and the share of a rim's variance that its template lacks.
+_PRIOR_PATCHES, _LOCAL_SHARE = 4.0, 0.5
 _LEAST_VOXELS = 0.2
 
 
@@ -86,8 +85,8 @@ class Posterior:
         The gradients of the logs of volume and total by those.
     misfit
         The residual's power over that of the noise and of the model's usual errors.
-    bumpiness, unevenness
-        The priors that the data chose: a factor on that of the surface, and that of the uptake.
+    unevenness
+        The prior of the uptake's field that the data chose.
     """
 
     parameters: np.ndarray
@@ -95,7 +94,6 @@ class Posterior:
     by_volume: np.ndarray
     by_total: np.ndarray
     misfit: float
-    bumpiness: float
     unevenness: float
 
 
@@ -170,17 +168,17 @@ class FittedLesion:
         """One round: a new template, and a fit about it to `alone`, the scan less the other lesions."""
         site, last, spacing_mm = self.site, self.posterior, imaging.scene.spacing_mm
         radius_mm = float(sphere_radius_mm(self.voxels * imaging.scene.voxel_ml))
-        usual_mm = 1 / np.hypot(
+        bumpiness_mm = 1 / np.hypot(
             1 / (_BUMP_PER_RADIUS * radius_mm), 1 / (_BUMP_PER_SPREAD * imaging.spread_mm)
         )
-        bumpiness, unevenness = (last.bumpiness, last.unevenness) if last else (1.0, _UNEVENNESS)
+        unevenness = last.unevenness if last else _UNEVENNESS
         template = template_of(
             site,
             self.scales,
             self.soft,
             self.uptake,
             background[site.inner].ravel(),
-            bumpiness * usual_mm,
+            bumpiness_mm,
             unevenness,
         )
 
@@ -191,7 +189,7 @@ class FittedLesion:
         contrast = max(float(rises[4 * rises.size // 5]), 0.01 * beneath, 1e-9)
         at_edge, inflation = beneath + contrast / 2, max(last.misfit, 1) if last else 1
         weight = (inflation * imaging.variance(site, at_edge, contrast)) ** -0.5
-        used = (site.away < FITTED) & site.own & (imaging.scene.measured[site.box] != 0)
+        used = site.room & (imaging.scene.measured[site.box] != 0)
         weights = used * np.maximum(denoised / at_edge, 0.2) ** _TAIL_POWER * weight
 
         mean = np.concatenate([np.zeros(TRANSAXIAL), self.belief.mean])
@@ -223,8 +221,8 @@ class FittedLesion:
         by_volume[SIZE] = state.slopes.sum() / voxels
         by_total[[SIZE, LEVEL]] = state.slopes @ state.uptake / total, 1
         misfit = float(power) * inflation / imaging.white_share
-        priors = _likeliest_priors(template, state, imaging, usual_mm)
-        posterior = Posterior(state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, *priors)
+        unevenness = _likeliest_unevenness(state, imaging)
+        posterior = Posterior(state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, unevenness)
         crisp = filled(
             template.depth_mm + state.moves_mm, template.ramp_mm * (CRISP_RAMP / SOFT_RAMP), voxels
         )[0]
@@ -241,23 +239,12 @@ class FittedLesion:
         )
 
 
-def _likeliest_priors(
-    template: Template, state: State, imaging: Imaging, usual_mm: float
-) -> tuple[float, float]:
-    """A lesion is taken to be as bumpy and as uneven as its surface shows, the more so the larger that is."""
+def _likeliest_unevenness(state: State, imaging: Imaging) -> float:
+    """A lesion is taken to be as uneven as its rim shows, the more so the larger that is."""
     surface = np.flatnonzero(state.slopes)
     if not surface.size:
-        return 1.0, _UNEVENNESS
-    areas_mm2 = state.slopes[surface] * imaging.scene.spacing_mm.prod()
+        return _UNEVENNESS
+    areas_mm2, logs = state.slopes[surface] * imaging.scene.spacing_mm.prod(), np.log(state.uptake[surface])
     patches = areas_mm2 / (np.pi * (FIELD_SPREADS * imaging.spread_mm) ** 2)
-
-    def spread(values: np.ndarray, shown: float, usual: float) -> float:
-        squares = patches @ (values - patches @ values / patches.sum()) ** 2
-        return float(
-            np.sqrt((squares / shown + _PRIOR_PATCHES * usual**2) / (patches.sum() + _PRIOR_PATCHES))
-        )
-
-    return (
-        spread(state.moves_mm[surface] / usual_mm, _BUMPS_SHOWN, 1.0),
-        spread(np.log(state.uptake[surface]), _UNEVENNESS_SHOWN, _UNEVENNESS),
-    )
+    squares = _LOCAL_SHARE * patches @ (logs - patches @ logs / patches.sum()) ** 2
+    return float(np.sqrt((squares + _PRIOR_PATCHES * _UNEVENNESS**2) / (patches.sum() + _PRIOR_PATCHES)))

@@ -10,14 +10,15 @@ from petjoint.kernels.lesion_model import RINGING
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.fitting.fit import FittedLesion, Imaging
 from petjoint.lesions.fitting.response import USUAL_RINGING, Expectation
-from petjoint.lesions.fitting.site import HIDDEN, LEAST_FWHM_VOX, Site, sites_of
+from petjoint.lesions.fitting.site import HIDDEN, Site, sites_of
 from petjoint.lesions.surroundings import continue_inwards
 from petjoint.model.patch import Patch, box_start
 from petjoint.model.psf import Psf
 from petjoint.model.sphere import sphere_volume_ml
 from petjoint.restoration.scene import Scene
 
-__all__ = ["LEAST_FWHM_VOX", "FittedLesion", "Lesions"]
+# Voxels blur too, so an outline made of them can be no finer than this.
+LEAST_FWHM_VOX = 1.3
 
 _MOST_ROUNDS = 3
 # A lesion has settled when a round changes its volume and its mean by less than this share.

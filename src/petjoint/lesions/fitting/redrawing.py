@@ -8,7 +8,8 @@ import numpy as np
 
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import parallel_map
-from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
+from petjoint.lesions.fitting.fit import FittedLesion
+from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.restoration.scene import Scene
 
 # The fit takes over where its lesion adds more than this share of the background.

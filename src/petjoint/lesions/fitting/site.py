@@ -12,11 +12,11 @@ from petjoint.model.image import Box
 from petjoint.model.patch import Patch, box_around, grow_box
 from petjoint.model.psf import FWHM_PER_SIGMA
 
-# Distances from the first outline, in FWHM: how far a lesion may grow, which voxels it is fitted to, and
-# where its spill hides the background.
-REACH, FITTED, HIDDEN, _BOX = 0.9, 1.0, 1.25, 1.3
+# Distances from the first outline, in FWHM: how far a lesion may grow and is fitted, and where its spill
+# hides the background.
+REACH, HIDDEN, _BOX = 1.1, 1.25, 1.3
 # Voxels blur too, so those distances take the FWHM to be at least this.
-LEAST_FWHM_VOX = 1.5
+_LEAST_FWHM_VOX = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Site:
 def sites_of(
     outlines: list[Patch], fixed: Collection[Patch], sigma_vox: np.ndarray, shape: tuple[int, ...]
 ) -> list[Site]:
-    fwhm_vox = np.maximum(sigma_vox * FWHM_PER_SIGMA, LEAST_FWHM_VOX)
+    fwhm_vox = np.maximum(sigma_vox * FWHM_PER_SIGMA, _LEAST_FWHM_VOX)
     margin, outlined, held = (_BOX * fwhm_vox).astype(int) + 1, np.zeros(shape, bool), set(fixed)
     for outline in outlines:
         outlined[outline.box] |= outline.values
