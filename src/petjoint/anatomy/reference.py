@@ -6,6 +6,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from petjoint.anatomy.landmarks import pair
 from petjoint.anatomy.layout import Layout
 from petjoint.anatomy.overview import Overview, lattice
 from petjoint.model.image import Image
@@ -23,6 +24,7 @@ _PLAUSIBLE_LIVER: dict[str, tuple[float, float]] = {Unit.SUV: (1, 4.5), Unit.SUL
 _LUNGS_IN_TISSUES, _LUNGS_IN_LIVERS = 1.25, 0.38
 _HOT_SKIN = 1.2
 _SKIN_MM, _CORE_MM = 24, 56
+_LUNG_REACH_MM, _SLICES = 110, 8
 
 
 def liver_reference(scan: Image, layout: Layout, lesions: Sequence[Patch]) -> LiverReference | None:
@@ -64,7 +66,7 @@ def doubts(
             f"The liver's {scan.unit} is {mean:.2g}, where FDG gives {least:g} to {most:g}. Check the "
             "weight, the dose, the injection time and the unit.": mean < least or mean > most,
             f"The {sign}, as without attenuation correction. Check that this is the corrected "
-            "series.": has_hot_lungs or (overview and _has_hot_skin(overview)),
+            "series.": has_hot_lungs or (overview and _has_hot_skin(overview, layout)),
         }
     )
 
@@ -74,17 +76,16 @@ def _has_hot_lungs(overview: Overview, layout: Layout) -> bool:
     return all(layout.level(f"{side} lung") > most for side in ("left", "right"))
 
 
-def _has_hot_skin(overview: Overview) -> bool:
-    """No layout may fit such a scan, so this needs none."""
-    slices = overview.uptake.values[:, :, np.linspace(0, len(overview.axis_mm) - 1, 10).astype(int)[1:-1]]
-    depths_mm = np.dstack(
-        [
-            ndimage.distance_transform_edt(
-                ndimage.binary_fill_holes(np.pad(each, 1)), overview.uptake.spacing_mm[:2]
-            )[1:-1, 1:-1]
-            for each in np.moveaxis(slices > overview.tissue / 2, 2, 0)
-        ]
-    )
-    trunk = depths_mm.max(axis=(0, 1)) > _CORE_MM
-    skin, core = slices[trunk & (depths_mm > 0) & (depths_mm < _SKIN_MM)], slices[depths_mm > _CORE_MM]
-    return bool(core.size and np.percentile(skin, 75) > _HOT_SKIN * np.percentile(core, 75))
+def _has_hot_skin(overview: Overview, layout: Layout | None) -> bool:
+    """No layout may fit such a scan, so this needs none. One that does keeps the cold lungs out of it."""
+    lungs_mm = pair(layout.centres_mm, "lung")[2] if layout and layout.centres_mm else np.inf
+    usable = np.flatnonzero(np.abs(overview.axis_mm[:, 2] - lungs_mm) > _LUNG_REACH_MM)
+    skin, core = [], []
+    for index in usable[1 : -1 : 1 + len(usable) // _SLICES]:
+        values = np.pad(overview.uptake.values[:, :, index], 1)
+        body = ndimage.binary_fill_holes(values > overview.tissue / 2)
+        depths_mm = ndimage.distance_transform_edt(body, overview.uptake.spacing_mm[:2])
+        if depths_mm.max() > _CORE_MM:
+            skin.append(np.percentile(values[body & (depths_mm < _SKIN_MM)], 75))
+            core.append(np.median(values[depths_mm > _CORE_MM]))
+    return bool(core and np.median(skin) > _HOT_SKIN * np.median(core))
