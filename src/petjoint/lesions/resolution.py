@@ -25,7 +25,7 @@ def remarks_on_psf(scene: Scene, lesions: Lesions) -> tuple[str, ...]:
     psf = lesions.psf
     if psf.origin == "estimated":
         return (
-            f"No FWHM was given. The scan's sharpest edges show {psf.fwhm_mm[0]:.1f} mm within slices and "
+            f"No FWHM was given. The lesions' edges show {psf.fwhm_mm[0]:.1f} mm within slices and "
             f"{psf.fwhm_mm[2]:.1f} mm along the axis, give or take {psf.relative_sd:.0%}; the intervals "
             "allow for that. A value measured on a phantom is surer.",
         )

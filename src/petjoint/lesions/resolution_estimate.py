@@ -17,11 +17,13 @@ from petjoint.restoration.scene import Scene
 
 # The search starts here, and goes wherever the edges lead.
 _START_VOXELS = 2.2
-_FREE_WIDTH_SD, _FREE_ASPECT_SD = 0.4, 0.2
+_FREE_WIDTH_SD, _FREE_ASPECT_SD, _FREE_RINGING_SD = 0.4, 0.2, 0.6
 _MOST_LESIONS, _MOST_ROUNDS, _SETTLED = 12, 6, 0.04
-# Even the sharpest real edge is a little soft, and each lesion's in its own way.
-_SYSTEMATIC_SD, _LESION_SD = 0.06, 0.05
+# No real edge is a perfect step, and each lesion's departs from one in its own way.
+_SYSTEMATIC_SD, _LESION_SD, _SD_PER_UNEVENNESS = 0.07, 0.05, 1.5
 _LEAST_SURE_SD = 0.15
+# A free width also takes up detail that the smooth model lacks, and comes out too narrow by this factor.
+_OVERSHARPNESS = 1.08
 # No scanner's axes differ more. An edge that seems to has moved, or is cut by the image.
 _MOST_ASPECT = 2.5
 # From the response's parameters to the logs of the best Gaussian's transaxial and axial widths.
@@ -30,11 +32,11 @@ _TO_MEAN_WIDTH = np.array([2, 1]) / 3 @ _TO_WIDTHS
 
 
 def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
-    """The PSF that the sharpest large lesions show. A scan with no such lesion is refused."""
+    """The PSF that large, even lesions show. A scan with no such lesion is refused."""
     psf = Psf.within_limits(_START_VOXELS * np.cbrt(scene.spacing_mm.prod()))
     outlines = sorted(find_outlines(scene, denoised, psf), key=lambda outline: -_telling(outline, denoised))
     for _ in range(_MOST_ROUNDS):
-        growth, sd = sharpest_edges(
+        growth, sd = _shown_by_edges(
             scene, denoised, Lesions.from_outlines(scene, denoised, outlines[:_MOST_LESIONS], psf)
         )
         psf = Psf.within_limits(growth * psf.fwhm_mm)
@@ -46,26 +48,30 @@ def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
             "The resolution cannot be estimated from this scan: it has no large, compact hot region with a "
             "sharp edge. Give it with --fwhm; `petjoint phantom` measures it on a NEMA phantom."
         )
-    x_mm, y_mm, z_mm = (round(width, 2) for width in psf.fwhm_mm)
-    return Psf((x_mm, y_mm, z_mm), math.hypot(relative_sd, _SYSTEMATIC_SD), "estimated")
+    widths_mm = np.round(_OVERSHARPNESS * np.array(psf.fwhm_mm), 2)
+    return replace(
+        Psf.within_limits(widths_mm), relative_sd=math.hypot(relative_sd, _SYSTEMATIC_SD), origin="estimated"
+    )
 
 
-def sharpest_edges(scene: Scene, denoised: np.ndarray, lesions: Lesions) -> tuple[np.ndarray, float]:
+def _shown_by_edges(scene: Scene, denoised: np.ndarray, lesions: Lesions) -> tuple[np.ndarray, float]:
     """The factor on the FWHM along x, y and z that the lesions' edges ask for, and its relative SD.
 
-    A real edge can look blurrier than the scanner is, but never sharper, so the lesions that are clearly
-    softer than another are left out.
+    A fading edge looks too soft and a thin rim too sharp, so this is a median in which even ones count most.
     """
     free = Expectation(
-        replace(lesions.psf, relative_sd=_FREE_WIDTH_SD, response=None), aspect_sd=_FREE_ASPECT_SD
+        replace(lesions.psf, relative_sd=_FREE_WIDTH_SD, response=None),
+        ringing_sd=_FREE_RINGING_SD,
+        aspect_sd=_FREE_ASPECT_SD,
     )
     fitted = lesions.telling(scene).expecting(free).fitted(scene, denoised).members
     if not fitted:
         return np.ones(3), _FREE_WIDTH_SD
     responses, sds = map(np.array, zip(*map(_response, fitted), strict=True))
-    widths = responses @ _TO_MEAN_WIDTH
-    weights = (widths - 2 * sds < np.min(widths + 2 * sds)) / sds**2
-    growth = np.exp(_TO_WIDTHS @ np.average(responses, axis=0, weights=weights))
+    unevenness = np.array([each.posterior.unevenness for each in fitted if each.posterior])
+    widths, weights = responses @ _TO_MEAN_WIDTH, 1 / (sds**2 + (_SD_PER_UNEVENNESS * unevenness) ** 2)
+    aspect = np.average(responses @ _TO_WIDTHS.T - widths[:, None], axis=0, weights=weights)
+    growth = np.exp(np.quantile(widths, 0.5, weights=weights, method="inverted_cdf") + aspect)
     return growth[[0, 0, 1]], float(weights.sum() ** -0.5)
 
 
