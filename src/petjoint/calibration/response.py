@@ -24,6 +24,7 @@ from petjoint.model.psf import Psf, Response
 from petjoint.model.sphere import sphere_volume_ml
 from petjoint.phantoms import nema
 
+_SIZE_POWER = 1.0
 _SHARED = [LEVEL, TRANSAXIAL, AXIAL, RINGING]
 _BOUNDS = ([-1, -1, -1, -0.5], [1, 0.5, 0.5, 3])
 
@@ -46,6 +47,7 @@ class _Sphere:
             depth_mm, ramp_mm, float(1000 * sphere_volume_ml(fit.diameter_mm) / spacing_mm.prod())
         )[1]
         none, background = np.zeros_like(depth_mm), np.full_like(depth_mm, max(fit.background, 0) / uptake)
+        self._weight = (10 / fit.diameter_mm) ** _SIZE_POWER
         basis = basis_of(shape, np.full(3, np.inf))
         self._template = Template(depth_mm, ramp_mm, none, none, np.float32(0), background, basis)
         layout = np.array([(length, 0, length) for length in shape])
@@ -63,7 +65,7 @@ class _Sphere:
             jacobian_times(self._template, self._optics, state, steps[index]) for index in (*_SHARED, OFFSET)
         ]
         *rows, offset = np.array([state.spill - self._excess, *slopes], float)[:, self._used]
-        return rows - np.outer(np.dot(rows, offset) / (offset @ offset), offset)
+        return self._weight * (rows - np.outer(np.dot(rows, offset) / (offset @ offset), offset))
 
 
 def measure_response(scan: Image, fits: list[SphereFit], ring: Ring, psf: Psf) -> Response:

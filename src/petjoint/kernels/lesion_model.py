@@ -16,7 +16,7 @@ Matrices = tuple[np.ndarray, np.ndarray, np.ndarray]
 SIZE, LEVEL, OFFSET, TRANSAXIAL, AXIAL, RINGING = range(6)
 GLOBALS = 6
 _NUDGE = 0.02
-_STEPS, _FIELD_STEPS = 2, 8
+_STEPS, _FIELD_STEPS = 2, 6
 # A step that gains less than this in chi-square is the last.
 _SETTLED = 1.0
 _ONE, _HALF, _SLOPE = np.float32(1), np.float32(0.5), np.float32(0.75)
@@ -190,11 +190,10 @@ def _dot(first: np.ndarray, second: np.ndarray) -> float:
 @kernel
 def _fields(template: Template, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far the parameters move the surface outwards, and what they add to the log of the uptake."""
-    middle = (parameters.size + GLOBALS) // 2
-    moves, gains = (
-        filtered(parameters[GLOBALS:middle], template.basis),
-        filtered(parameters[middle:], template.basis),
-    )
+    middle, size = (parameters.size + GLOBALS) // 2, template.depth_mm.size
+    bumps, patterns = parameters[GLOBALS:middle], parameters[middle:]
+    moves = filtered(bumps, template.basis) if _dot(bumps, bumps) else np.zeros(size, np.float32)
+    gains = filtered(patterns, template.basis) if _dot(patterns, patterns) else np.zeros(size, np.float32)
     for i in range(moves.size):
         moves[i] = parameters[SIZE] + template.bumpiness_mm * moves[i]
         gains[i] = parameters[LEVEL] + template.unevenness[i] * gains[i]
@@ -261,19 +260,21 @@ def _excess_change_back(template: Template, state: State, pull: np.ndarray) -> n
 def jacobian_times(template: Template, optics: Optics, state: State, step: np.ndarray) -> np.ndarray:
     """How the image, its background's offset included, changes along a step of the parameters."""
     at = state.parameters
-    change = filtered(_excess_change(template, state, step), state.blur)
+    change = _excess_change(template, state, step)
+    change = filtered(change, state.blur) if _dot(change, change) else np.zeros_like(state.spill)
     if step[TRANSAXIAL] or step[AXIAL]:
         wider = _blur_of(optics, at[TRANSAXIAL] + _NUDGE * step[TRANSAXIAL], at[AXIAL] + _NUDGE * step[AXIAL])
         nudged = filtered(_product(state.fractions, state.contrast), wider)
         for i in range(change.size):
             change[i] += (nudged[i] - state.blurred[i]) / np.float32(_NUDGE)
-    inner = np.empty_like(change)
-    for i in range(change.size):
-        inner[i] = change[i] / state.hot[i]
-    inner = _without(inner, optics.passband)
-    for i in range(change.size):
-        inner[i] = state.hot[i] * inner[i] + state.detail[i] * change[i]
-    inner = _without(inner, optics.surround)
+    inner = np.zeros_like(change)
+    if at[RINGING] and _dot(change, change):
+        for i in range(change.size):
+            inner[i] = change[i] / state.hot[i]
+        inner = _without(inner, optics.passband)
+        for i in range(change.size):
+            inner[i] = state.hot[i] * inner[i] + state.detail[i] * change[i]
+        inner = _without(inner, optics.surround)
     for i in range(change.size):
         change[i] += step[OFFSET] - at[RINGING] * inner[i] - step[RINGING] * state.ringing[i]
     return change

@@ -1,36 +1,31 @@
 """Fitting one lesion's surface and uptake to the measured voxels, through the scanner's response."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from petjoint.kernels.blur import blur, gaussian_taps
+from petjoint.kernels.blur import blur
 from petjoint.kernels.lesion_model import (
     GLOBALS,
     LEVEL,
     OFFSET,
     SIZE,
-    SOFTNESS,
     TRANSAXIAL,
     Observation,
     State,
-    gaussian_matrices,
     most_probable,
 )
 from petjoint.kernels.surface import filled
-from petjoint.lesions.fitting.response import Belief, optics_of
+from petjoint.lesions.fitting.response import Belief
+from petjoint.lesions.fitting.sight import Imaging, Sight
 from petjoint.lesions.fitting.site import Site
 from petjoint.lesions.fitting.template import CRISP_RAMP, FIELD_SPREADS, SOFT_RAMP, Scales, template_of
+from petjoint.model.image import Box
 from petjoint.model.patch import Patch
-from petjoint.model.psf import with_voxel_width
 from petjoint.model.sphere import sphere_radius_mm
-from petjoint.restoration.scene import Scene
 
-# No model matches a scan to better than this share of the lesion's contrast, at the scale of the PSF.
-_MODEL_ERROR = 0.02
-# The cold tails are where the response is least known, so they count for less, though they are less noisy.
-_TAIL_POWER = 0.15
 # Prior standard deviations: as a share of the radius, of the uptake's log, and of the background.
 _SIZE_SD, _LEVEL_SD, _OFFSET_SD = 0.3, 3.0, 0.02
 # Below the resolution, any smaller and hotter lesion fits as well. The prior leans to the larger by this
@@ -41,36 +36,7 @@ _BUMP_PER_RADIUS, _BUMP_PER_SPREAD, _UNEVENNESS = 0.18, 0.5, 0.1
 # How many patches of surface the last is worth, and the share of a rim's variance that its template lacks.
 _PRIOR_PATCHES, _LOCAL_SHARE = 4.0, 0.5
 _LEAST_VOXELS = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class Imaging:
-    """The resolution and the noise, as every fit in a scene needs them."""
-
-    scene: Scene
-    sigma_vox: np.ndarray
-
-    @cached_property
-    def spread_mm(self) -> float:
-        """The standard deviation of a sharp edge's blur, averaged over the axes."""
-        return float(np.cbrt(np.prod(with_voxel_width(self.sigma_vox) * self.scene.spacing_mm)))
-
-    @cached_property
-    def white_share(self) -> float:
-        """The variance of white unit noise after the blur."""
-        return float(np.prod([gaussian_taps(float(sigma))[0] for sigma in np.sqrt(2) * self.sigma_vox]))
-
-    @cached_property
-    def _noise_share(self) -> float:
-        return self.scene.noise.variance_after_blur(self.sigma_vox) if self.scene.noise else 0.0
-
-    def variance(self, site: Site, uptake: float, contrast: float) -> float:
-        """That of the white noise which is as harmful to a fit as the scan's noise and the model's errors."""
-        variance = (_MODEL_ERROR * contrast) ** 2
-        if noise := self.scene.noise:
-            local = np.square(noise.local_sd[site.box][site.outline]).mean()
-            variance += float(self._noise_share * noise.transform.variance(max(uptake, 0)) * local)
-        return variance / self.white_share
+_CRISP_PER_SOFT = CRISP_RAMP / SOFT_RAMP
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,20 +89,20 @@ class FittedLesion:
 
     @classmethod
     def outlined(cls, site: Site, imaging: Imaging, belief: Belief, denoised: np.ndarray) -> "FittedLesion":
-        scales = Scales.of(site, imaging.scene.spacing_mm, imaging.spread_mm)
+        scales = imaging.scales(site)
         inside, seen = site.outline[site.inner].ravel().astype(np.float32), denoised[site.box]
         uptake = np.maximum(seen[site.inner].ravel(), 1e-3 * np.abs(seen).max() + 1e-12)
         return cls(site, scales, belief, imaging.sigma_vox, seen, np.zeros_like(seen), inside, inside, uptake)
 
     @property
-    def box(self) -> tuple[slice, slice, slice]:
+    def box(self) -> Box:
         return self.site.box
 
-    @property
+    @cached_property
     def voxels(self) -> float:
         return float(self.crisp.sum())
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return float(self.crisp @ self.uptake) / self.voxels
 
@@ -162,81 +128,63 @@ class FittedLesion:
             self.activity.values - self.fractions.values * self.background, self.sigma_vox
         )
 
-    def refitted(
-        self, imaging: Imaging, alone: np.ndarray, denoised: np.ndarray, background: np.ndarray
-    ) -> "FittedLesion":
+    def refitted(self, sight: Sight, alone: np.ndarray) -> "FittedLesion":
         """One round: a new template, and a fit about it to `alone`, the scan less the other lesions."""
-        site, last, spacing_mm = self.site, self.posterior, imaging.scene.spacing_mm
+        site, last, imaging = self.site, self.posterior, sight.imaging
         radius_mm = float(sphere_radius_mm(self.voxels * imaging.scene.voxel_ml))
-        bumpiness_mm = 1 / np.hypot(
+        bumpiness_mm = 1 / math.hypot(
             1 / (_BUMP_PER_RADIUS * radius_mm), 1 / (_BUMP_PER_SPREAD * imaging.spread_mm)
         )
-        unevenness = last.unevenness if last else _UNEVENNESS
-        template = template_of(
-            site,
-            self.scales,
-            self.soft,
-            self.uptake,
-            background[site.inner].ravel(),
-            bumpiness_mm,
-            unevenness,
-        )
+        under, unevenness = sight.background[site.inner].ravel(), last.unevenness if last else _UNEVENNESS
+        template = template_of(site, self.scales, self.soft, self.uptake, under, bumpiness_mm, unevenness)
 
-        beneath, rises = (
-            abs(float(background[site.outline].mean())),
-            np.sort((denoised - background)[site.outline]),
+        # Data that the last round could not explain count for less.
+        trust = max(last.misfit, 1) ** -0.5 if last else 1.0
+        mean, precision = self._prior(sight, radius_mm)
+        excess, weights = (alone - sight.background).ravel(), trust * sight.weights
+        seen = Observation(
+            excess, weights, trust * sight.edge_weight, self.scales.twice_blur, mean, precision
         )
-        contrast = max(float(rises[4 * rises.size // 5]), 0.01 * beneath, 1e-9)
-        at_edge, inflation = beneath + contrast / 2, max(last.misfit, 1) if last else 1
-        weight = (inflation * imaging.variance(site, at_edge, contrast)) ** -0.5
-        used = site.room & (imaging.scene.measured[site.box] != 0)
-        weights = used * np.maximum(denoised / at_edge, 0.2) ** _TAIL_POWER * weight
-
-        mean = np.concatenate([np.zeros(TRANSAXIAL), self.belief.mean])
-        start = np.zeros(GLOBALS + 2 * np.prod([each.shape[1] for each in template.basis]), np.float32)
+        start = np.zeros(GLOBALS + 2 * math.prod(each.shape[1] for each in template.basis), np.float32)
         start[OFFSET:GLOBALS] = (last.parameters if last else mean)[OFFSET:]
-        leaning = _LEANING * min(2 * imaging.spread_mm / radius_mm, 2) ** 2
-        mean[SIZE] = 3 * leaning * _SIZE_SD**2 * radius_mm
-        sds = [_SIZE_SD * radius_mm, _LEVEL_SD, _OFFSET_SD * (beneath + 0.03 * contrast), 1, 1, 1]
-        precision = np.diag(np.array(sds) ** -2.0)
-        precision[TRANSAXIAL:, TRANSAXIAL:] = np.linalg.inv(self.belief.covariance)
-        x, y, z = (each.T @ each for each in gaussian_matrices(self.sigma_vox, site.layout, SOFTNESS))
-        seen = Observation((alone - background).ravel(), weights.ravel(), weight, (x, y, z), mean, precision)
-        optics = optics_of(
-            self.sigma_vox, site.layout, background, contrast, self.belief.added_variance_mm2 / spacing_mm**2
-        )
-        state, residual, covariance = most_probable(template, optics, seen, start)
+        state, residual, covariance = most_probable(template, sight.optics, seen, start)
 
-        spill, voxels = state.spill.reshape(background.shape), float(state.fractions.sum())
+        voxels, total = float(state.fractions.sum()), float(state.fractions @ state.uptake)
         if voxels < _LEAST_VOXELS:
-            return replace(self, background=background)
-        on_lesion = np.abs(spill * used).ravel() + 1e-20
-        power = (
-            blur(residual.reshape(background.shape), self.sigma_vox).ravel() ** 2
-            @ on_lesion
-            / on_lesion.sum()
-        )
-        total = float(state.fractions @ state.uptake)
+            return replace(self, background=sight.background)
         by_volume, by_total = np.zeros((2, GLOBALS))
-        by_volume[SIZE] = state.slopes.sum() / voxels
-        by_total[[SIZE, LEVEL]] = state.slopes @ state.uptake / total, 1
-        misfit = float(power) * inflation / imaging.white_share
-        unevenness = _likeliest_unevenness(state, imaging)
-        posterior = Posterior(state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, unevenness)
-        crisp = filled(
-            template.depth_mm + state.moves_mm, template.ramp_mm * (CRISP_RAMP / SOFT_RAMP), voxels
-        )[0]
+        by_volume[SIZE], by_total[SIZE] = state.slopes.sum() / voxels, state.slopes @ state.uptake / total
+        by_total[LEVEL] = 1
+        misfit, unevenness = (
+            sight.misfit(residual, state.spill) / trust**2,
+            _likeliest_unevenness(state, imaging),
+        )
+        crisp = filled(template.depth_mm + state.moves_mm, template.ramp_mm * _CRISP_PER_SOFT, voxels)[0]
         crisp *= state.fractions > 0
-        uptake = state.uptake * (total / float(crisp @ state.uptake))
         return replace(
             self,
-            background=background,
-            spill=spill,
+            background=sight.background,
+            spill=state.spill.reshape(alone.shape),
             soft=state.fractions,
             crisp=crisp,
-            uptake=uptake,
-            posterior=posterior,
+            uptake=state.uptake * (total / float(crisp @ state.uptake)),
+            posterior=Posterior(
+                state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, unevenness
+            ),
         )
+
+    def _prior(self, sight: Sight, radius_mm: float) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the precision of the global parameters."""
+        mean, precision = np.zeros(GLOBALS), np.zeros((GLOBALS, GLOBALS))
+        mean[TRANSAXIAL:], precision[TRANSAXIAL:, TRANSAXIAL:] = self.belief.mean, self.belief.precision
+        leaning = _LEANING * min(2 * sight.imaging.spread_mm / radius_mm, 2) ** 2
+        mean[SIZE], precision[SIZE, SIZE] = (
+            3 * leaning * _SIZE_SD**2 * radius_mm,
+            (_SIZE_SD * radius_mm) ** -2,
+        )
+        precision[LEVEL, LEVEL] = _LEVEL_SD**-2
+        precision[OFFSET, OFFSET] = (_OFFSET_SD * (sight.beneath + 0.03 * sight.contrast)) ** -2
+        return mean, precision
 
 
 def _likeliest_unevenness(state: State, imaging: Imaging) -> float:

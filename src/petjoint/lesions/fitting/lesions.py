@@ -8,10 +8,10 @@ import numpy as np
 from petjoint.kernels.blur import gaussian_taps
 from petjoint.kernels.lesion_model import RINGING
 from petjoint.kernels.threads import parallel_map
-from petjoint.lesions.fitting.fit import FittedLesion, Imaging
+from petjoint.lesions.fitting.fit import FittedLesion
 from petjoint.lesions.fitting.response import USUAL_RINGING, Expectation
+from petjoint.lesions.fitting.sight import Imaging, Sight
 from petjoint.lesions.fitting.site import HIDDEN, Site, sites_of
-from petjoint.lesions.surroundings import continue_inwards
 from petjoint.model.patch import Patch, box_start
 from petjoint.model.psf import Psf
 from petjoint.model.sphere import sphere_volume_ml
@@ -56,9 +56,12 @@ class Lesions:
         for site in sites:
             hidden[site.box] |= site.away < HIDDEN
         imaging, expected = Imaging(scene, sigma_vox), Expectation(psf)
+        beliefs = [
+            expected.at(_from_axis_mm(scene, site)) if psf.response else expected.anywhere for site in sites
+        ]
         members = tuple(
-            FittedLesion.outlined(site, imaging, expected.at(_from_axis_mm(scene, site)), denoised)
-            for site in sites
+            FittedLesion.outlined(site, imaging, belief, denoised)
+            for site, belief in zip(sites, beliefs, strict=True)
         )
         return cls(members, hidden, psf, sigma_vox)
 
@@ -73,8 +76,7 @@ class Lesions:
         return lesions.fitted(scene, denoised)
 
     def expecting(self, expected: Expectation) -> "Lesions":
-        belief = expected.at(None)
-        return replace(self, members=tuple(replace(each, belief=belief) for each in self.members))
+        return replace(self, members=tuple(replace(each, belief=expected.anywhere) for each in self.members))
 
     def telling(self, scene: Scene) -> "Lesions":
         """The few that say the most about the response: wide enough to show an edge, and the largest."""
@@ -84,18 +86,21 @@ class Lesions:
             self, members=tuple(sorted(wide, key=lambda each: -each.mean * each.voxels)[:_MOST_TELLING])
         )
 
-    def fitted(self, scene: Scene, denoised: np.ndarray, rounds: int = _MOST_ROUNDS) -> "Lesions":
+    def fitted(self, scene: Scene, denoised: np.ndarray) -> "Lesions":
         imaging, members = Imaging(scene, self.sigma_vox), list(self.members)
         spill, moving = self.spill(), list(range(len(members)))
 
+        sights = parallel_map(
+            lambda each: Sight.of(each.site, imaging, each.belief, denoised, self.hidden), members
+        )
+
         def refit(index: int) -> FittedLesion:
             lesion = members[index]
-            box, others = lesion.box, spill[lesion.box] - lesion.spill
-            clear = ~self.hidden[box] & (scene.measured[box] != 0)
-            background = continue_inwards(denoised[box] - spill[box], clear, self.sigma_vox)
-            return lesion.refitted(imaging, scene.measured[box] - others, denoised[box], background)
+            return lesion.refitted(
+                sights[index], scene.measured[lesion.box] - spill[lesion.box] + lesion.spill
+            )
 
-        for number in range(rounds):
+        for number in range(_MOST_ROUNDS):
             refits, unsettled = parallel_map(refit, moving, lambda index: members[index].spill.size), []
             for index, new in zip(moving, refits, strict=True):
                 old, members[index] = members[index], new

@@ -1,7 +1,7 @@
 """The scanner's response at a lesion: its filters, and what is known of its parameters beforehand."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Belief:
     covariance: np.ndarray
     added_variance_mm2: np.ndarray
 
+    @cached_property
+    def precision(self) -> np.ndarray:
+        return np.linalg.inv(self.covariance)
+
 
 @dataclass(frozen=True)
 class Expectation:
@@ -45,6 +49,10 @@ class Expectation:
     ringing: float = USUAL_RINGING
     ringing_sd: float = _RINGING_SD
     aspect_sd: float = _ASPECT_SD
+
+    @cached_property
+    def anywhere(self) -> Belief:
+        return self.at(None)
 
     def at(self, from_axis_mm: np.ndarray | None) -> Belief:
         """For a lesion at that x and y from the scanner's axis, where the axis is known."""

@@ -31,10 +31,11 @@ class Scales:
     surface: Matrices
     place: Matrices
     field: Matrices
+    twice_blur: Matrices
     basis: Matrices
 
     @classmethod
-    def of(cls, site: Site, spacing_mm: np.ndarray, spread_mm: float) -> "Scales":
+    def of(cls, site: Site, spacing_mm: np.ndarray, spread_mm: float, sigma_vox: np.ndarray) -> "Scales":
         def smoothing(spreads: float) -> Matrices:
             matrices = gaussian_matrices(spreads * spread_mm / spacing_mm, site.layout, 0.0)
             x, y, z = (matrix[side] for matrix, side in zip(matrices, site.inner, strict=True))
@@ -42,7 +43,8 @@ class Scales:
 
         basis = basis_of(site.outline[site.inner].shape, FIELD_SPREADS * spread_mm / spacing_mm)
         surface, place, field = map(smoothing, (_SURFACE_SPREADS, _PLACE_SPREADS, FIELD_SPREADS))
-        return cls(spacing_mm, spread_mm, surface, place, field, basis)
+        x, y, z = (each.T @ each for each in gaussian_matrices(sigma_vox, site.layout, SOFTNESS))
+        return cls(spacing_mm, spread_mm, surface, place, field, (x, y, z), basis)
 
 
 def basis_of(shape: tuple[int, ...], length_vox: np.ndarray) -> Matrices:
@@ -71,7 +73,7 @@ def template_of(
     """From the lesion as it last was, in flat images of the inner box. A small one becomes an even ball."""
     room = site.room[site.inner]
     around = filtered(fractions, scales.field)
-    core = np.clip((around - _RIM_SHARE) / (_CORE_SHARE - _RIM_SHARE), 0, 1)
+    core = np.minimum(np.maximum(around - _RIM_SHARE, 0) / (_CORE_SHARE - _RIM_SHARE), 1)
     rim = fractions * (1 - core)
     # Far from any rim, the lesion's mean stands in.
     faint, mean = np.float32(1e-6), fractions @ uptake / fractions.sum()

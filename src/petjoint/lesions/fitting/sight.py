@@ -1,0 +1,104 @@
+"""How the scan shows one lesion: against what background, through which optics, and with what noise."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from petjoint.kernels.blur import blur, gaussian_taps
+from petjoint.kernels.lesion_model import Optics
+from petjoint.lesions.fitting.response import Belief, optics_of
+from petjoint.lesions.fitting.site import Site
+from petjoint.lesions.fitting.template import Scales
+from petjoint.lesions.surroundings import continue_inwards
+from petjoint.model.psf import with_voxel_width
+from petjoint.restoration.scene import Scene
+
+# No model matches a scan to better than this share of the lesion's contrast, at the scale of the PSF.
+_MODEL_ERROR = 0.02
+# The cold tails are where the response is least known, so they count for less, though they are less noisy.
+_TAIL_POWER, _FAINTEST_TAIL = 0.15, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Imaging:
+    """The resolution and the noise, as every fit in a scene needs them."""
+
+    scene: Scene
+    sigma_vox: np.ndarray
+    _scales: dict[bytes, Scales] = field(default_factory=dict)
+
+    @cached_property
+    def spread_mm(self) -> float:
+        """The standard deviation of a sharp edge's blur, averaged over the axes."""
+        return float(np.cbrt(np.prod(with_voxel_width(self.sigma_vox) * self.scene.spacing_mm)))
+
+    @cached_property
+    def white_share(self) -> float:
+        """The variance of white unit noise after the blur."""
+        return float(np.prod([gaussian_taps(float(sigma))[0] for sigma in np.sqrt(2) * self.sigma_vox]))
+
+    @cached_property
+    def _noise_share(self) -> float:
+        return self.scene.noise.variance_after_blur(self.sigma_vox) if self.scene.noise else 0.0
+
+    def scales(self, site: Site) -> Scales:
+        """Small lesions are many, and their boxes alike."""
+        if (key := site.layout.tobytes()) not in self._scales:
+            self._scales[key] = Scales.of(site, self.scene.spacing_mm, self.spread_mm, self.sigma_vox)
+        return self._scales[key]
+
+    def variance(self, site: Site, uptake: float, contrast: float) -> float:
+        """That of the white noise which is as harmful to a fit as the scan's noise and the model's errors."""
+        variance = (_MODEL_ERROR * contrast) ** 2
+        if noise := self.scene.noise:
+            local = np.square(noise.local_sd[site.box][site.outline]).mean()
+            variance += float(self._noise_share * noise.transform.variance(max(uptake, 0)) * local)
+        return variance / self.white_share
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """What stays the same in every round of a lesion's fit.
+
+    Attributes
+    ----------
+    background, beneath
+        The measured image as it would be without the lesion, over its box and as a mean in its outline.
+    contrast
+        By how much its brighter voxels exceed that.
+    weights, edge_weight
+        1 / the standard deviation of each voxel, in a flat image, and of one on the lesion's edge.
+    """
+
+    imaging: Imaging
+    background: np.ndarray
+    beneath: float
+    contrast: float
+    weights: np.ndarray
+    edge_weight: float
+    optics: Optics
+
+    @classmethod
+    def of(
+        cls, site: Site, imaging: Imaging, belief: Belief, denoised: np.ndarray, hidden: np.ndarray
+    ) -> "Sight":
+        """`denoised` and `hidden`, where spill hides the background, are over the scene."""
+        scene, seen = imaging.scene, denoised[site.box]
+        known = scene.measured[site.box] != 0
+        background = continue_inwards(seen, known & ~hidden[site.box], imaging.sigma_vox)
+        under = background[site.outline]
+        beneath, rises = abs(float(under.mean())), np.sort(seen[site.outline] - under)
+        contrast = max(float(rises[4 * rises.size // 5]), 0.01 * beneath, 1e-9)
+        at_edge = beneath + contrast / 2
+        weight = imaging.variance(site, at_edge, contrast) ** -0.5
+        weights = (site.room & known) * np.maximum(seen / at_edge, _FAINTEST_TAIL) ** _TAIL_POWER * weight
+        added_vox = belief.added_variance_mm2 / scene.spacing_mm**2
+        optics = optics_of(imaging.sigma_vox, site.layout, background, contrast, added_vox)
+        return cls(imaging, background, beneath, contrast, weights.ravel(), weight, optics)
+
+    def misfit(self, residual: np.ndarray, spill: np.ndarray) -> float:
+        """A weighted residual's power on the lesion, at the scale of the PSF, over what is expected."""
+        on_lesion = np.abs(spill) * (self.weights > 0) + 1e-20
+        smooth = blur(residual.reshape(self.background.shape), self.imaging.sigma_vox).ravel()
+        return float((smooth * smooth) @ on_lesion / on_lesion.sum()) / self.imaging.white_share
