@@ -79,7 +79,9 @@ def test_other_files_are_refused(tmp_path, content, cause):
 
 
 SIEMENS = Setup("SIEMENS Biograph64_mCT", "PSF+TOF 2i21s XYZ Gauss2.00", (4.07, 4.07, 3.0))
-CALIBRATED = Psf((5.0, 5.0, 4.0), 0.04, "phantom", response=Response(0.9, (0.85, 0.9), 57.2), setup=SIEMENS)
+CALIBRATED = Psf(
+    (5.0, 5.0, 4.0), 0.04, "phantom", response=Response(0.9, (0.85, 0.9), 57.2, 9.7), setup=SIEMENS
+)
 
 
 def scan_of(setup):

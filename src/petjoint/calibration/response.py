@@ -24,7 +24,6 @@ from petjoint.model.psf import Psf, Response
 from petjoint.model.sphere import sphere_volume_ml
 from petjoint.phantoms import nema
 
-_SIZE_POWER = 1.0
 _SHARED = [LEVEL, TRANSAXIAL, AXIAL, RINGING]
 _BOUNDS = ([-1, -1, -1, -0.5], [1, 0.5, 0.5, 3])
 
@@ -47,7 +46,8 @@ class _Sphere:
             depth_mm, ramp_mm, float(1000 * sphere_volume_ml(fit.diameter_mm) / spacing_mm.prod())
         )[1]
         none, background = np.zeros_like(depth_mm), np.full_like(depth_mm, max(fit.background, 0) / uptake)
-        self._weight = (10 / fit.diameter_mm) ** _SIZE_POWER
+        # Every sphere counts alike, though the small ones, where the response matters most, have less edge.
+        self._weight = 1 / fit.diameter_mm
         basis = basis_of(shape, np.full(3, np.inf))
         self._template = Template(depth_mm, ramp_mm, none, none, np.float32(0), background, basis)
         layout = np.array([(length, 0, length) for length in shape])
@@ -70,7 +70,8 @@ class _Sphere:
 
 def measure_response(scan: Image, fits: list[SphereFit], ring: Ring, psf: Psf) -> Response:
     """`fits` are those of the hot spheres, from the largest down."""
-    spheres = [_Sphere(scan, fit, ring, psf, fits[0].excess + fits[0].background) for fit in fits]
+    uptake = fits[0].excess + fits[0].background
+    spheres = [_Sphere(scan, fit, ring, psf, uptake) for fit in fits]
 
     def rows(shared: np.ndarray) -> np.ndarray:
         return np.hstack([sphere.residual_and_slopes(shared) for sphere in spheres])
@@ -88,4 +89,9 @@ def measure_response(scan: Image, fits: list[SphereFit], ring: Ring, psf: Psf) -
         off_centre_mm = float(np.linalg.norm(ring.centre_mm[:2] - (counts - 1) / 2 * scan.spacing_mm[:2]))
     transaxial, axial = np.exp(best[1:3]).round(4).tolist()
     radius_mm = float(np.hypot(nema.RING_RADIUS_MM, off_centre_mm))
-    return Response(round(float(best[3]), 4), (transaxial, axial), round(radius_mm, 1))
+    return Response(
+        round(float(best[3]), 4),
+        (transaxial, axial),
+        round(radius_mm, 1),
+        round(uptake / max(fits[0].background, 0.01 * uptake), 1),
+    )

@@ -34,17 +34,18 @@ class Response:
         The strength of the overshoot: about 0.2 for OSEM, and 1 with PSF modelling.
     core_shares
         The transaxial and axial widths of the blur under the overshoot, as shares of the FWHM.
-    radius_mm
-        How far from the scanner's axis these hold.
+    radius_mm, contrast
+        How far from the scanner's axis these hold, and at what ratio of uptake to background.
     """
 
     ringing: float
     core_shares: tuple[float, float]
     radius_mm: float
+    contrast: float
 
     def __post_init__(self) -> None:
         shares_hold = len(self.core_shares) == 2 and all(0.2 < share < 2 for share in self.core_shares)
-        if not (shares_hold and -1 <= self.ringing <= 4 and 0 <= self.radius_mm < 1000):
+        if not (shares_hold and -1 <= self.ringing <= 4 and 0 <= self.radius_mm < 1000 and self.contrast > 0):
             raise ValueError(f"{self} makes no sense.")
 
 

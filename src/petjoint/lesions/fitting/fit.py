@@ -176,7 +176,8 @@ class FittedLesion:
     def _prior(self, sight: Sight, radius_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the precision of the global parameters."""
         mean, precision = np.zeros(GLOBALS), np.zeros((GLOBALS, GLOBALS))
-        mean[TRANSAXIAL:], precision[TRANSAXIAL:, TRANSAXIAL:] = self.belief.mean, self.belief.precision
+        mean[TRANSAXIAL:] = self.belief.mean_at(1 + sight.contrast / (sight.beneath + 1e-9))
+        precision[TRANSAXIAL:, TRANSAXIAL:] = self.belief.precision
         leaning = _LEANING * min(2 * sight.imaging.spread_mm / radius_mm, 2) ** 2
         mean[SIZE], precision[SIZE, SIZE] = (
             3 * leaning * _SIZE_SD**2 * radius_mm,

@@ -1,5 +1,6 @@
 """The scanner's response at a lesion: its filters, and what is known of its parameters beforehand."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -17,6 +18,8 @@ _LEAST_BACKGROUND = 0.01
 USUAL_RINGING = 0.15
 # Each unit of ringing widens the best Gaussian by this share, so the blur under it is that much narrower.
 WIDENING = 0.11
+# For each unit of ringing and of the log of the contrast, within these contrasts.
+_NARROWING_PER_CONTRAST, _CONTRASTS, _USUAL_CONTRAST = 0.08, (2, 30), 8.0
 # How one lesion's response differs from its scan's: the reconstruction converges by size and contrast.
 _RINGING_SD, _WIDTH_SD, _ASPECT_SD = 0.12, 0.04, 0.03
 # The radial standard deviation that each mm from the axis adds in quadrature, as a variance, and how
@@ -35,6 +38,13 @@ class Belief:
     mean: np.ndarray
     covariance: np.ndarray
     added_variance_mm2: np.ndarray
+    contrast: float
+
+    def mean_at(self, contrast: float) -> np.ndarray:
+        """`mean` holds at one ratio of uptake to background. A hotter lesion converges to a sharper edge."""
+        own, usual = (min(max(each, _CONTRASTS[0]), _CONTRASTS[1]) for each in (contrast, self.contrast))
+        narrowing = _NARROWING_PER_CONTRAST * self.mean[-1] * math.log(own / usual)
+        return self.mean - (narrowing, narrowing, 0)
 
     @cached_property
     def precision(self) -> np.ndarray:
@@ -73,7 +83,7 @@ class Expectation:
                 [-WIDENING * self.ringing_sd, -WIDENING * self.ringing_sd, self.ringing_sd],
             ]
         )
-        return Belief(mean, causes.T @ causes, added)
+        return Belief(mean, causes.T @ causes, added, response.contrast if response else _USUAL_CONTRAST)
 
 
 def optics_of(
