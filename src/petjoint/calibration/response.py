@@ -48,6 +48,8 @@ class _Sphere:
         none, background = np.zeros_like(depth_mm), np.full_like(depth_mm, max(fit.background, 0) / uptake)
         # Every sphere counts alike, though the small ones, where the response matters most, have less edge.
         self._weight = 1 / fit.diameter_mm
+        seen = np.quantile(scan.data[used.box].ravel()[depth_mm >= min(depth_mm.max(), 0)], 0.8)
+        self.contrast = float(seen / max(fit.background, 0.01 * uptake))
         basis = basis_of(shape, np.full(3, np.inf))
         self._template = Template(depth_mm, ramp_mm, none, none, np.float32(0), background, basis)
         layout = np.array([(length, 0, length) for length in shape])
@@ -87,11 +89,12 @@ def measure_response(scan: Image, fits: list[SphereFit], ring: Ring, psf: Psf) -
     counts, off_centre_mm = np.array(scan.data.shape[:2]), 0.0
     if counts[0] == counts[1]:
         off_centre_mm = float(np.linalg.norm(ring.centre_mm[:2] - (counts - 1) / 2 * scan.spacing_mm[:2]))
+    contrast = float(np.mean([sphere.contrast for sphere in spheres]))
     transaxial, axial = np.exp(best[1:3]).round(4).tolist()
     radius_mm = float(np.hypot(nema.RING_RADIUS_MM, off_centre_mm))
     return Response(
         round(float(best[3]), 4),
         (transaxial, axial),
         round(radius_mm, 1),
-        round(uptake / max(fits[0].background, 0.01 * uptake), 1),
+        round(contrast, 1),
     )

@@ -24,12 +24,12 @@ _POOR_MISFIT = 4.0
 _USABLE_SPAN = 2.5
 _SDS_IN_95 = 1.96
 # The fit allows for more error in the model than most scans bring, and the terms below count it too.
-_SHARE_OF_FIT_SD = 0.65
+_SHARE_OF_FIT_SD = 0.62
 # For the volume, the mean and the total: what the model cannot see, and how much more without a phantom.
 _MODEL_SDS, _UNCALIBRATED = np.array([0.035, 0.027, 0.02]), 1.25
-_SDS_PER_CLUTTER = np.array([0.3, 0.12, 0.25])
+_SDS_PER_CLUTTER = np.array([0.3, 0.08, 0.25])
 # Overshoot gathers in the middle of a small lesion, where its size and contrast decide how strong it is.
-_SDS_PER_RINGING = np.array([0.16, 0.14, 0.05])
+_SDS_PER_RINGING = np.array([0.17, 0.15, 0.05])
 _SD_PER_COLD_SURFACE = 0.5
 # Tissue is cold below the first share of the lesion's typical excess over its background.
 _COLD_TO_ACTIVE = (0.2, 0.4)

@@ -35,7 +35,7 @@ class Response:
     core_shares
         The transaxial and axial widths of the blur under the overshoot, as shares of the FWHM.
     radius_mm, contrast
-        How far from the scanner's axis these hold, and at what ratio of uptake to background.
+        How far from the scanner's axis these hold, and at what ratio of uptake to background in the scan.
     """
 
     ringing: float
