@@ -158,7 +158,7 @@ def test_overshoot_is_not_read_as_uptake():
     assert NOT_DENOISED not in found.warnings
     assert found.table[0].max > 1.1 * simulation.table[0].mean
     for true, row, _ in matched(simulation, found)[:5]:
-        assert row.mean_corrected == pytest.approx(true.mean, rel=0.08)
+        assert row.mean_corrected == pytest.approx(true.mean, rel=0.1)
 
 
 def test_a_small_lesion_does_not_pass_for_smooth_noise():

@@ -188,7 +188,7 @@ def test_command_writes_a_calibration_that_run_uses(made, result, command, tmp_p
     assert status == 0 and "transaxial" in printed
     record = json.loads((folder / "phantom.json").read_text())
     assert record["provenance"]["command"] == "phantom"
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert record["fwhm_mm"] == pytest.approx(result.psf.fwhm_mm, rel=1e-3)
     rows = list(csv.DictReader((folder / "spheres.csv").read_text().splitlines()))
     assert [float(row["recovery_max"]) for row in rows] == pytest.approx(

@@ -30,7 +30,7 @@ _MODEL_SDS, _UNCALIBRATED = np.array([0.035, 0.027, 0.02]), 1.25
 _SDS_PER_CLUTTER = np.array([0.3, 0.08, 0.25])
 # Overshoot gathers in the middle of a small lesion, where its size and contrast decide how strong it is.
 _SDS_PER_RINGING = np.array([0.17, 0.15, 0.05])
-_SD_PER_COLD_SURFACE = 0.5
+_SD_PER_COLD_SURFACE, _SD_PER_FADING, _SD_PER_HOT_RIM = 0.5, 0.8, 0.12
 # Tissue is cold below the first share of the lesion's typical excess over its background.
 _COLD_TO_ACTIVE = (0.2, 0.4)
 _WIDEST_LOG_SD = 1.5
@@ -86,9 +86,11 @@ def _log_sds(lesion: FittedLesion, volume_ml: float, active: np.ndarray, psf: Ps
     variances += (_SDS_PER_CLUTTER * clutter) ** 2
     # Where the surface is cold, as across a gap in a rim, nothing in the scan places it.
     edge = 1 - lesion.crisp
-    variances[:2] += (
-        _SD_PER_COLD_SURFACE * (edge @ (lesion.crisp - active)) / (edge @ lesion.crisp + 1e-9)
-    ) ** 2
+    surface = edge @ lesion.crisp + 1e-9
+    variances[:2] += (_SD_PER_COLD_SURFACE * (edge @ (lesion.crisp - active)) / surface) ** 2
+    # Uptake that fades outwards has no sharp edge to find, and a hot rim's two edges blur together.
+    fading = 1 - (edge * lesion.crisp) @ lesion.uptake / (surface * lesion.mean)
+    variances[:2] += max(_SD_PER_FADING * fading, -_SD_PER_HOT_RIM * fading) ** 2
     if lesion.site.is_fixed:
         variances[0], variances[1] = 0, variances[2]
     return np.sqrt(variances)
