@@ -99,7 +99,9 @@ def test_the_first_outline_is_forgotten(masses):
     ]
     wide, narrow = ([each > level for each in blurred] for level in (0.3, 0.6))
     assert all(first.sum() > 1.12 * second.sum() for first, second in zip(wide, narrow, strict=True))
-    from_wide, from_narrow = (ratios(masses, fitted(masses, masses.psf, masks)) for masks in (wide, narrow))
+    from_wide, from_narrow = (
+        ratios(masses, fitted(masses, calibration("psf"), masks)) for masks in (wide, narrow)
+    )
     assert from_wide == pytest.approx(from_narrow, abs=0.05)
 
 
