@@ -102,6 +102,16 @@ def test_a_mild_mass_with_a_cold_core_is_no_loop_of_bowel(real):
     assert judged.organ == "bowel" and not judged.reason
 
 
+@pytest.mark.parametrize("aside_mm", [40, 75])
+def test_a_mass_beside_an_empty_bladder_is_not_taken_for_it(real, aside_mm):
+    bladder_mm = real.layout.centres_mm["bladder"]
+    emptied = np.where(ball(real.scan, bladder_mm, 60), np.minimum(real.scan.data, 1), real.scan.data)
+    scan, masks = with_tumours(
+        replace(real.scan, data=emptied), [(np.add(bladder_mm, (aside_mm, 0, 0)), 26, 20)]
+    )
+    assert not Anatomy.of(scan).judge(masks)[0].reason
+
+
 def test_a_hotter_mass_behind_the_bladder_is_not_taken_for_it(real):
     scan, masks = with_tumours(real.scan, [(real.layout.centres_mm["bladder"] + (0, -52, 0), 22, 70)])
     bladder = hot_part(real.scan, real.layout.centres_mm["bladder"], 15)

@@ -22,10 +22,12 @@ class Habit:
         For an organ of even uptake, the percentile that nothing normal in it much exceeds.
     round_ml
         The volumes between which it may look round. By default it never does.
+    widest_mm, most_roundness
+        Limits on its form.
     is_paired
         Whether the other side of the head must show as much.
     part_of
-        The organ in whose row it belongs.
+        The organ in whose row it belongs, and whose zone it has unless it has its own.
     hollow_from_ml
         The volume from which a round outline may be that of its wall and its cavity.
     can_share
@@ -66,7 +68,8 @@ _GLAND = Habit("matched on the other side", 18, 2, round_ml=(0, 40), is_paired=T
 HABITS = {
     "brain": Habit(_EVEN, 14, least_livers=2, even_percentile=98, round_ml=(300, inf)),
     "bladder": Habit("the place and shape of urine", 12, least_livers=1.5, round_ml=(0, inf)),
-    "kidney": _URINE,
+    "kidney": replace(_URINE, hollow_from_ml=60),
+    "cortex": replace(_URINE, most_livers=2.5, round_ml=(35, 400), part_of="kidney"),
     "renal pelvis": replace(_URINE, margin_mm=4, least_livers=1.5, part_of="kidney"),
     "liver": Habit(_EVEN, 18, 1.6, even_percentile=75, round_ml=(300, inf)),
     "spleen": Habit(_EVEN, 18, 1.75, even_percentile=75, round_ml=(40, inf)),
@@ -89,8 +92,8 @@ HABITS = {
         "a long band or sheet outside the organs", 1, 1.45, widest_mm=30, most_roundness=0.35, can_share=False
     ),
 }
-_OF_ANY_TRACER = ("kidney", "renal pelvis", "liver", "spleen")
-_FDG = re.compile(r"fdg|fl[uo]+ro?.*d[eé]s?ox[yi].*glu[ck]os|fludeoxyglucose|2-deoxy-2", re.IGNORECASE)
+_OF_ANY_TRACER = ("kidney", "cortex", "renal pelvis", "liver", "spleen")
+_FDG = re.compile("fdg|glu[ck]os", re.IGNORECASE)
 # Headers often name only the nuclide.
 _UNNAMED = re.compile(
     r"[\W_]*(\^?18\^?\W*f(luorine)?|f(luorine)?\W*18|unknown|none|other|solution)?[\W_]*", re.IGNORECASE
@@ -118,5 +121,5 @@ def habits_for(names: list[str], mapped: frozenset[str], *, is_fdg: bool) -> dic
         name: HABITS[kind]
         for kind in kinds
         for name in (kind, f"left {kind}", f"right {kind}")
-        if name in names
+        if name in names or HABITS[kind].row_of(name) in names
     }

@@ -120,7 +120,6 @@ def find_layout(scan: Image, overview: Overview | None, organ_map: Sequence[Regi
         if f"{side} kidney" in found:
             points[f"{side} renal pelvis"] = zones.renal_pelvis_points(centres, side)
     found = zones.unmapped_zones(centres, spine_mm) | found
-    found["small bowel"] = found["bowel"]
     found["myocardium"] = zones.left_ventricle(found["heart"], centres["heart"])
     found["muscle or vessels"] = zones.outside_of([found["left lung"], found["right lung"]])
     points = {name: each[overview.holds(each)] for name, each in points.items()}

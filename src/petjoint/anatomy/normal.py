@@ -6,7 +6,8 @@ size of a round organ.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _DEEP, _CLOSE, _NEAR = -0.35, 0.65, 0.8
 _LEAST_SHARED_ML = 40
 _PARTNER_SHARE = 0.65
 _NEAR_MM, _GLAND_MM = 4 * lattice((2, 2, 2)), 5 * lattice((3, 4, 4))
-_RIVAL_ML, _RIVAL_REACH_MM = 8, (25, 80, 70)
+_RIVAL_ML, _BLADDER_MM = 8, (30, 80, 70)
 
 
 @dataclass(frozen=True)
@@ -44,70 +45,85 @@ class _Sample:
     outline: Form
 
 
+@dataclass(frozen=True, eq=False)
+class _Claim:
+    """For each point of a region: whether an organ accounts for it, and how far outside the organ it lies."""
+
+    name: str
+    habit: Habit
+    accounts: np.ndarray
+    outside: np.ndarray
+
+    @property
+    def row(self) -> str:
+        return self.habit.row_of(self.name)
+
+
 def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement]:
     """For masks on a scan in the working layout."""
-    by_name = habits_for(list(layout.zones), layout.mapped, is_fdg=not layout.other_tracer)
-    if not masks or not by_name:
+    habits = habits_for(list(layout.zones), layout.mapped, is_fdg=not layout.other_tracer)
+    if not masks or not habits:
         return [Judgement()] * len(masks)
-    names, habits = list(by_name), list(by_name.values())
     samples = [_sample(scan, layout, mask) for mask in masks]
-    # The arrays have a row for each organ, and a column for each point.
+    stops = np.cumsum([len(sample.points_mm) for sample in samples])
+    claims, judgements = _claims(layout, habits, samples, stops - 1), []
+    for sample, own in zip(samples, map(slice, [0, *stops], stops), strict=True):
+        its = [
+            replace(each, accounts=each.accounts[own], outside=each.outside[own])
+            for each in claims
+            if each.accounts[own].any()
+        ]
+        judgements.append(_judge_one(layout, sample, its, samples))
+    return judgements
+
+
+def _claims(
+    layout: Layout, habits: dict[str, Habit], samples: list[_Sample], peaks: np.ndarray
+) -> list[_Claim]:
+    """On the points of all the regions at once."""
     points_mm = np.vstack([sample.points_mm for sample in samples])
-    outside = np.array([layout.zones[name](points_mm) / habit.margin_mm for name, habit in by_name.items()])
-    ceilings = np.array([[_ceiling(layout, name, habit)] for name, habit in by_name.items()])
-    uptakes, stops = layout.uptake.at(points_mm), np.cumsum([len(sample.points_mm) for sample in samples])
+    uptakes, volumes_ml = layout.uptake.at(points_mm), np.array([each.outline.volume_ml for each in samples])
     # The larger a region, the higher noise alone takes its peak.
-    uptakes[stops - 1] /= 1 + _PEAK_PER_DECADE * np.log10(
-        [1 + each.outline.volume_ml / 10 for each in samples]
-    )
-    accounts = (outside < 1) & (uptakes < ceilings)
-    # Deep in an organ of even uptake, a focus can only be that of a neighbour with a known shape.
-    is_even = np.array([[habit.even_percentile is not None] for habit in habits])
-    has_shape = np.array(
-        [[(habit.part_of or name).endswith(("kidney", "heart"))] for name, habit in by_name.items()]
-    )
-    accounts &= is_even | has_shape & (outside < _CLOSE) | ~(is_even & (outside < _DEEP)).any(axis=0)
-    vouched = accounts[[habit.can_share for habit in habits]].any(axis=0)
+    uptakes[peaks] /= 1 + _PEAK_PER_DECADE * np.log10(1 + volumes_ml / 10)
+    distances_mm = cache(lambda zone: layout.zones[zone](points_mm))
+    claims = []
+    for name, habit in habits.items():
+        outside = distances_mm(name if name in layout.zones else habit.row_of(name)) / habit.margin_mm
+        claims.append(_Claim(name, habit, (outside < 1) & (uptakes < _ceiling(layout, name, habit)), outside))
+    # Deep in an organ of even uptake, a focus can only be that of a close neighbour with a known shape.
+    is_deep = np.any([each.outside < _DEEP for each in claims if each.habit.even_percentile], axis=0)
+    for claim in claims:
+        if not claim.habit.even_percentile:
+            has_shape = claim.row.endswith(("kidney", "heart"))
+            claim.accounts[is_deep & ~(has_shape & (claim.outside < _CLOSE))] = False
+    return claims
 
-    def judge_one(
-        sample: _Sample, accounts: np.ndarray, outside: np.ndarray, vouched: np.ndarray
-    ) -> Judgement:
-        is_whole = (accounts | vouched).mean(axis=1) >= _LEAST_SHARE
-        at_peak, shares = np.flatnonzero(accounts[:, -1] & is_whole), accounts.mean(axis=1)
-        if not at_peak.size:
-            return Judgement()
-        form = form_at(layout.uptake, sample.points_mm, sample.outline, layout.liver_level / 4)
-        for organ in at_peak:
-            # A large region can be several organs. It is named after the first that has a good part of it.
-            is_shared = (
-                shares[organ] < 0.5
-                and habits[organ].can_share
-                and sample.outline.volume_ml > _LEAST_SHARED_ML
-            )
-            owner = int(np.argmax(shares >= min(0.3, shares.max()))) if is_shared else organ
-            middle = np.median(outside[owner][accounts[owner]] if is_shared else outside[owner])
-            if (
-                middle < _NEAR
-                and habits[organ].takes(
-                    form, is_close=max(middle, outside[organ, -1]) < _CLOSE, is_whole=not is_shared
-                )
-                and (
-                    not habits[organ].is_paired
-                    or _has_partner(layout, names[organ], sample.points_mm[-1], form)
-                )
-                and (names[organ] != "bladder" or (middle < 0 and not _has_rival(layout, sample, samples)))
-            ):
-                return Judgement(habits[owner].row_of(names[owner]), habits[owner].reason)
-        doubted = [organ for organ in at_peak if habits[organ].can_share or "ureter" in names[organ]]
-        return Judgement(habits[doubted[0]].row_of(names[doubted[0]]) if doubted else "")
 
-    return list(
-        map(
-            judge_one,
-            samples,
-            *(np.split(each, stops[:-1], axis=-1) for each in (accounts, outside, vouched)),
-        )
-    )
+def _judge_one(layout: Layout, sample: _Sample, claims: list[_Claim], samples: list[_Sample]) -> Judgement:
+    vouched = np.any([each.accounts for each in claims if each.habit.can_share], axis=0)
+    at_peak = [
+        each for each in claims if each.accounts[-1] and (each.accounts | vouched).mean() >= _LEAST_SHARE
+    ]
+    if not at_peak:
+        return Judgement()
+    form = form_at(layout.uptake, sample.points_mm, sample.outline, layout.liver_level / 4)
+    shares = np.array([each.accounts.mean() for each in claims])
+    for claim in at_peak:
+        # A large region can be several organs. It is named after the first that has a good part of it.
+        is_large = sample.outline.volume_ml > _LEAST_SHARED_ML
+        is_shared = is_large and claim.habit.can_share and claim.accounts.mean() < 0.5
+        owner = claims[np.argmax(shares >= min(0.3, shares.max()))] if is_shared else claim
+        middle = np.median(owner.outside[owner.accounts] if is_shared else owner.outside)
+        is_close = max(middle, claim.outside[-1]) < _CLOSE
+        if (
+            middle < _NEAR
+            and claim.habit.takes(form, is_close=is_close, is_whole=not is_shared)
+            and (not claim.habit.is_paired or _has_partner(layout, claim.name, sample.points_mm[-1], form))
+            and (claim.name != "bladder" or (middle < 0 and _is_sure_bladder(layout, sample, samples)))
+        ):
+            return Judgement(owner.row, owner.habit.reason)
+    # Whatever is mild could be muscle, so that is no cause for doubt.
+    return Judgement(next((each.row for each in at_peak if "muscle" not in each.name), ""))
 
 
 def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:
@@ -143,18 +159,17 @@ def _has_partner(layout: Layout, name: str, peak_mm: np.ndarray, form: Form) -> 
     return bool(partner > _PARTNER_SHARE * layout.uptake.at(peak_mm))
 
 
-def _has_rival(layout: Layout, sample: _Sample, samples: list[_Sample]) -> bool:
-    """Whether another region may be the bladder, and this a tumour of the cervix, prostate or rectum."""
-    if "bladder" in layout.mapped:
-        return False
-    uptake = np.median(layout.uptake.at(sample.points_mm))
+def _is_sure_bladder(layout: Layout, sample: _Sample, samples: list[_Sample]) -> bool:
+    """Off the midline, or beside another region that may be the bladder, this may be a tumour."""
+    if "bladder" in layout.mapped or not layout.overview:
+        return True
+    centre_mm, uptake = sample.points_mm.mean(axis=0), np.median(layout.uptake.at(sample.points_mm))
     for other in samples:
-        if other is sample or other.outline.volume_ml < _RIVAL_ML:
+        offset_mm = other.points_mm.mean(axis=0) - centre_mm
+        if other is sample or other.outline.volume_ml < _RIVAL_ML or (np.abs(offset_mm) > _BLADDER_MM).any():
             continue
-        offset_mm = other.points_mm.mean(axis=0) - sample.points_mm.mean(axis=0)
+        # The bladder lies in front of cervix, prostate and rectum, and urine is most often the hotter.
         other_uptake = np.median(layout.uptake.at(other.points_mm))
-        is_rival = (np.abs(offset_mm) < _RIVAL_REACH_MM).all() and other_uptake > 2 * layout.liver_level
-        # The bladder lies in front of those organs, and urine is most often the hotter.
-        if is_rival and (other_uptake > uptake or offset_mm[1] > 10):
-            return True
-    return False
+        if other_uptake > 2 * layout.liver_level and (other_uptake > uptake or offset_mm[1] > 10):
+            return False
+    return bool(abs(centre_mm[0] - layout.overview.axis_at(centre_mm[2])[0]) < _BLADDER_MM[0])
