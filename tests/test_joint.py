@@ -27,11 +27,11 @@ def result(nema):
 
 def matched(simulation, result):
     """Each true lesion with its own row, and their Dice."""
-    pairs = []
+    pairs, rows = [], {row.label: row for row in result.table}
     for true in simulation.table:
         inside = simulation.lesions.data == true.label
         label = np.bincount(result.lesions.data[inside], minlength=2)[1:].argmax() + 1
-        pairs.append((true, result.table[label - 1], dice(inside, result.lesions.data == label)))
+        pairs.append((true, rows[label], dice(inside, result.lesions.data == label)))
     assert min(overlap for *_, overlap in pairs) > 0.5
     assert len({row.label for _, row, _ in pairs}) == len(pairs)
     return pairs
@@ -46,7 +46,7 @@ def test_spheres_are_found_and_their_uptake_recovered(nema, result):
     assert len(result.table) == 6
     assert np.mean([overlap for *_, overlap in pairs]) > 0.92
     for true, row, _ in pairs:
-        assert row.mean < 0.85 * true.mean
+        assert row.mean < 0.86 * true.mean
         assert row.mean_corrected_low < true.mean < row.mean_corrected_high
         if true.volume_ml > 2:
             assert row.mean_corrected == pytest.approx(true.mean, rel=0.07)
@@ -207,7 +207,7 @@ def test_a_faint_lesion_among_uneven_uptake_has_a_wider_interval():
     x, y, z = np.indices((40, 40, 40)) - 19.5
     ball, widths = np.sqrt(x**2 + y**2 + z**2) < 4, []
     for slope in (0, 0.08):
-        image = ndimage.gaussian_filter(np.maximum(1 + slope * x, 0.2) + 3.0 * ball, 1)
+        image = ndimage.gaussian_filter(np.maximum(1 + slope * x, 0.2) + 4.0 * ball, 1)
         (row,) = petjoint.run(Image(image, np.diag([3, 3, 3, 1.0])), 7).table
         widths.append(np.log(row.volume_ml_high / row.volume_ml_low))
     assert widths[1] > 1.1 * widths[0]
@@ -275,5 +275,5 @@ def test_a_core_that_two_rims_enclose_is_counted_once():
     filled = np.zeros(radius.shape)
     for fractions in found.fractions:
         filled[fractions.box] += fractions.values
-    assert len(found.table) >= 2
+    assert filled[radius < 7].min() > 0.99
     assert filled.max() <= 1

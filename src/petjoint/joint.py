@@ -1,7 +1,7 @@
 """The paper's loop: segment, denoise and correct, until the lesions stop changing."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from petjoint.kernels.threads import voxelwise
 from petjoint.lesions.detection.finding import find_outlines
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.lesions.fitting.redrawing import with_lesion_detail
+from petjoint.lesions.pictured import well_pictured
 from petjoint.lesions.resolution import remarks_on_psf, settle_psf
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
@@ -24,7 +25,7 @@ from petjoint.restoration.scene import Scene
 log = logging.getLogger(__name__)
 
 Outliner = Callable[[Scene, np.ndarray, Psf], list[Patch]]
-"""Takes the scene, its denoised image and the PSF, and gives masks that do not overlap."""
+"""Takes the scene, its denoised image and the PSF, and gives a mask for each lesion."""
 
 
 def volume_consistency(dice: float) -> float:
@@ -45,7 +46,10 @@ class Steps:
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """The first iteration as far as the first outlines, which a review may change before they are fitted."""
+    """The first iteration as far as the first outlines, which a review may change before they are fitted.
+
+    `organs` are the outlines that were found to be no lesions, but the background of some.
+    """
 
     scene: Scene
     psf: Psf
@@ -53,6 +57,7 @@ class Draft:
     classes: Classes
     denoised: np.ndarray
     outlines: list[Patch]
+    organs: Sequence[Patch] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +88,7 @@ def _classes(image: np.ndarray, scene: Scene, settings: Settings, steps: Steps) 
 def first_draft(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Draft:
     """Without a PSF, it is estimated from the scan."""
     log.info("Denoising")
-    denoise = steps.denoiser(scene)
+    denoise = steps.denoiser(scene.with_noise_scaled(settings.denoising))
     denoised = denoise(None)
     psf = settle_psf(psf, settings.fwhm_sd_percent, scene, denoised)
     classes = _classes(denoised, scene, settings, steps)
@@ -110,7 +115,8 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
 
         before = lesions.mask()
         lesions = lesions.refined(scene, denoised)
-        denoised = with_lesion_detail(scene, denoised, lesions)
+        pictured = well_pictured(scene, lesions)
+        denoised = with_lesion_detail(scene, denoised, pictured)
         consistency = dice(before, lesions.mask())
         # The first iteration's Dice is with the first outlines, and cannot end the loop.
         settled = number > 1 and consistency > settings.stop_dice
@@ -118,7 +124,7 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
         # Step 4, equation 6: apply a share of the correction. The last iteration applies whatever is left.
         step = steps.step_share(consistency) * settings.max_step
         weight = unapplied if settled or number == settings.max_iterations else min(step, unapplied)
-        corrected = steps.corrector(denoised, _plus(denoised, correction), classes, lesions)
+        corrected = steps.corrector(denoised, _plus(denoised, correction), classes, pictured)
         correction = _plus(correction, _plus(corrected, denoised, -1), weight)
         del corrected
         unapplied -= weight

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from petjoint.kernels.component_tree import best_below, build_tree, measure_nodes, outermost
+from petjoint.kernels.component_tree import best_of_their_size, build_tree, innermost, sum_below, sum_edges
 
 SPACING_MM = np.array([2.0, 3.0, 4.0])
 
@@ -58,31 +58,34 @@ def test_plateaus_and_empty_images_give_the_same_regions(image):
     Tree(image).assert_equals_labelling()
 
 
-def test_measures_equal_those_of_each_regions_mask(blobs):
-    image, steepest = blobs.image, 0.4
-    measured = measure_nodes(image.ravel(), blobs.nodes, blobs.parents, blobs.strides, SPACING_MM, steepest)
+def test_edges_equal_those_of_each_regions_mask(blobs):
+    image, count, areas = blobs.image, blobs.parents.size, 1 / SPACING_MM
+    own = sum_edges(image.ravel(), blobs.nodes, count, blobs.strides, areas, np.full(3, 1.5), 0.8, 1.0)
+    measured = np.array([sum_below(blobs.parents, column.copy()) for column in own.T])
     for node, voxels in enumerate(blobs.voxels):
         mask = np.isin(np.arange(image.size), list(voxels)).reshape(image.shape)
-        surface = slope = 0
-        for axis, step_mm in enumerate(SPACING_MM):
+        expected = np.zeros(3)
+        for axis, area in enumerate(areas):
             for shift in (-1, 1):
-                beyond = np.roll(image, shift, axis)
+                behind, beyond, further = (np.roll(image, steps * shift, axis) for steps in (-1, 1, 2))
                 face = mask & ~np.roll(mask, shift, axis) & (beyond >= 0)
-                fall = (image - beyond)[face] / ((image + beyond)[face] / 2) / step_mm
-                surface += face.sum() / step_mm
-                slope += np.minimum(fall, steepest).sum() / step_mm
-        expected = [mask.sum(), image[mask].sum(), surface, slope, image[mask].max()]
-        np.testing.assert_allclose(measured[:, node], expected, rtol=1e-5)
+                hot = np.maximum(image, behind)[face]
+                cold = np.maximum(np.where(further < 0, beyond, np.minimum(beyond, further)), 0.8)[face]
+                expected += area * np.array([face.sum(), cold.sum(), ((hot - cold) / (hot + cold + 1)).sum()])
+        np.testing.assert_allclose(measured[:, node], expected, rtol=1e-4, atol=1e-6)
 
 
-def test_best_below_and_outermost_follow_containment(blobs):
-    scores = np.random.default_rng(0).random(blobs.parents.size)
-    chosen = (scores > 0.6) & (blobs.parents >= 0)
+def test_rivals_and_holders_follow_containment(blobs):
+    scores, values = np.random.default_rng(0).random((2, blobs.parents.size))
     holds = np.array([[inner <= outer for inner in blobs.voxels] for outer in blobs.voxels])
-    sizes = np.array([len(voxels) for voxels in blobs.voxels])
-    holder_sizes = holds * (chosen * sizes)[:, None]
+    sizes = np.array([len(voxels) for voxels in blobs.voxels], float)
+    near = holds & (sizes[:, None] < 3 * sizes)
+    rivals = (near | near.T) * scores
 
-    np.testing.assert_array_equal(best_below(blobs.parents, scores), (holds * scores).max(axis=1))
-    np.testing.assert_array_equal(
-        outermost(blobs.parents, chosen), np.where(holder_sizes.any(axis=0), holder_sizes.argmax(axis=0), -1)
-    )
+    best, means = best_of_their_size(blobs.parents, scores, sizes, 3.0, values, 2.0)
+
+    np.testing.assert_array_equal(best, rivals.max(axis=1) == scores)
+    np.testing.assert_allclose(means, rivals**2 @ values / (rivals**2).sum(axis=1))
+    holder_sizes = np.where(holds & best[:, None], sizes[:, None], np.inf)
+    expected = np.where(np.isfinite(holder_sizes).any(axis=0), holder_sizes.argmin(axis=0), -1)
+    np.testing.assert_array_equal(innermost(blobs.parents, best), [*expected, -1])

@@ -258,13 +258,13 @@ def test_command_takes_regions_and_keeps_excluded_lesions_in_files_of_their_own(
 @pytest.mark.parametrize(
     ("edits", "rows"),
     [
-        (None, [(1, "kidney", "normal", 5), (3, "", "", 1)]),
+        (None, [(1, "", "", 1), (2, "kidney", "normal", 5)]),
         (
             Edits((Edit("count", [(20, 0, 0)]),), [(20, 0, 0), (40, 0, 0)]),
-            [(1, "kidney", "", 5), (3, "", "", 1)],
+            [(1, "", "", 1), (2, "kidney", "", 5)],
         ),
-        (Edits((), [(20, 0, 0), (40, 0, 0)]), [(1, "kidney", "normal", 3), (2, "", "", 2), (3, "", "", 1)]),
-        (Edits((Edit("merge", [(0, 0, 0), (40, 0, 0)]),)), [(1, "kidney", "", 6)]),
+        (Edits((), [(20, 0, 0), (40, 0, 0)]), [(1, "", "", 1), (2, "kidney", "normal", 3), (3, "", "", 2)]),
+        (Edits((Edit("merge", [(0, 0, 0), (40, 0, 0)]),)), [(1, "", "", 6)]),
     ],
     ids=["by default", "counted again", "kept by a stored review", "merged with a tumour"],
 )

@@ -28,7 +28,7 @@ def test_variance_and_correlation_are_measured(alpha, sigma, sigma_vox):
     level, uptakes = scene.body.level, np.array([2.0, 6, 16])
     measured = scene.noise.transform.variance(uptakes / level) * level**2
     assert np.sqrt(measured) == pytest.approx(np.sqrt(alpha * uptakes + sigma**2), rel=0.12)
-    assert scene.noise.neighbour_correlation == pytest.approx([np.mean(noise[1:] * noise[:-1])] * 3, abs=0.06)
+    assert scene.noise.correlation == pytest.approx([np.mean(noise[1:] * noise[:-1])] * 3, abs=0.06)
 
 
 def test_noisy_end_slices_are_known_and_give_no_lesion():

@@ -13,7 +13,7 @@ def test_each_sarcoma_is_one_lesion_that_matches_its_outline(shared_data):
         (label,) = set(np.unique(result.lesions.data[outline.data > 0])) - {0}
         overlaps.append(dice(result.lesions.data == label, outline.data > 0))
         assert result.corrected.data.sum() == pytest.approx(scan.data.sum(), rel=0.01)
-    assert np.median(overlaps) >= 0.71
+    assert np.median(overlaps) >= 0.82
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from pathlib import Path
 from petjoint.cli.options import OutputFile, Scan, Threads
 from petjoint.cli.reading import Reading, read_scan
 from petjoint.cli.terminal import print_notes, progress
+from petjoint.model.settings import Settings
 
 
 def denoise(
@@ -11,6 +12,7 @@ def denoise(
     *,
     output: OutputFile,
     anatomy: Path | None = None,
+    denoising: float = Settings.denoising,
     threads: Threads = None,
     reading: Reading = None,
 ) -> None:
@@ -19,6 +21,8 @@ def denoise(
     ----------
     anatomy
         A CT or MR image, aligned with the scan, whose tissue borders guide the averaging.
+    denoising
+        Its strength, as in `petjoint run`.
     """
     import petjoint
     from petjoint.kernels.threads import thread_pool
@@ -26,7 +30,7 @@ def denoise(
 
     check_output(output, inputs=[path for path in (scan, anatomy) if path])
     with progress(), thread_pool(threads):
-        denoised = petjoint.denoise(read_scan(scan, reading), anatomy=anatomy)
+        denoised = petjoint.denoise(read_scan(scan, reading), anatomy=anatomy, denoising=denoising)
         petjoint.write(denoised, output)
     print_notes(denoised.notes)
     print(f"Wrote {output}.")

@@ -1,29 +1,53 @@
-"""Step 4: GTM, then RBV, with the lesions and the tissue classes as regions.
+"""Step 4: partial volume correction of the whole image.
 
-The GTM is solved in blocks. Each lesion's fit has already solved for the lesion and the tissue around
-it; the classes' means are solved here, on the image without its lesions.
+Each lesion's fit is the GTM of that lesion and the tissue around it. The tissue, with the lesions taken out,
+is corrected by RBV.
 """
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
 
-from petjoint.correction.gtm import rbv_ratio, transfer_matrix
+from petjoint.correction.sharpening import sharpen
 from petjoint.kernels.piecewise import interpolate, soft_sums
 from petjoint.kernels.threads import parallel_map, slabs, summed, voxelwise
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.model.patch import Patch
 from petjoint.restoration.classes import Classes
 
-# Thin classes are nearly inseparable, so each leans this much towards its uncorrected mean.
-_RIDGE = 0.03
-# Spill of this share of the tissue already exceeds what denoising keeps of a faint tail.
-_DROWNING_SPILL = 0.05
+# Where a lesion spills more than this share of the tissue, what is left beside it is mostly the PSF's error.
+_DROWNING_SPILL = np.float32(0.05)
 _MOST_RESCALING = 0.05
 
 Corrector = Callable[[np.ndarray, np.ndarray, Classes, Lesions], np.ndarray]
 """From the denoised image, the partly corrected one, the classes and the lesions, the fully corrected one."""
+
+
+def no_correction(
+    denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions: Lesions
+) -> np.ndarray:
+    return denoised
+
+
+def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions: Lesions) -> np.ndarray:
+    spill = lesions.spill()
+    tissue = voxelwise(np.subtract, denoised, spill)
+    for lesion in lesions.members:
+        box, background = lesion.box, lesion.background
+        drowned = np.abs(spill[box]) * lesion.site.own
+        drowned /= drowned + _DROWNING_SPILL * np.abs(background) + np.float32(1e-6)
+        tissue[box] += drowned * (background - tissue[box])
+    corrected = sharpen(tissue, lesions.sigma_vox, classes.noise_sd)
+    del spill, tissue
+    for lesion in lesions.members:
+        corrected[lesion.box] += lesion.activity.values - lesion.fractions.values * corrected[lesion.box]
+    # The fits and the ratios keep the total only to a percent or two. The tissue makes that up.
+    tissue_total = summed(lambda part, hidden: part * ~hidden, corrected, lesions.hidden)
+    lacking = summed(np.subtract, denoised, corrected)
+    share = np.float32(np.clip(lacking / max(tissue_total, 1e-6), -_MOST_RESCALING, _MOST_RESCALING))
+    return voxelwise(
+        lambda part, hidden: part * (1 + share * ~hidden), corrected, lesions.hidden, out=corrected
+    )
 
 
 class SoftClasses:
@@ -62,65 +86,3 @@ class SoftClasses:
 def _mapped(image: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
     knots, heights = knots.astype(float), heights.astype(float)
     return voxelwise(lambda part: interpolate(np.ascontiguousarray(part, np.float32), knots, heights), image)
-
-
-def no_correction(
-    denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions: Lesions
-) -> np.ndarray:
-    return denoised
-
-
-def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions: Lesions) -> np.ndarray:
-    spill = lesions.spill()
-    synthetic = _synthetic_tissue(denoised, current, spill, classes, lesions)
-    distortion = np.zeros(denoised.shape, np.float32)
-    for lesion in lesions.members:
-        box, outside = lesion.site.box, 1 - lesion.fractions.values
-        distortion[box] += lesion.distortion
-        spill[box] *= outside
-        synthetic[box] = synthetic[box] * outside + lesion.activity.values
-
-    def correct(
-        seen: np.ndarray, distorted: np.ndarray, ratio: np.ndarray, model: np.ndarray, spilt: np.ndarray
-    ) -> np.ndarray:
-        corrected = np.maximum(seen - distorted, np.minimum(seen, 0)) * ratio
-        # Where a lesion's spill drowns the tissue beside it, what is left over is the PSF's error: a ring.
-        drowned = np.abs(spilt)
-        drowned /= drowned + np.float32(_DROWNING_SPILL) * model + np.float32(1e-6)
-        return corrected + drowned * (model - corrected)
-
-    ratio = rbv_ratio(synthetic, lesions.sigma_vox)
-    corrected = voxelwise(correct, denoised, distortion, ratio, synthetic, spill, out=ratio)
-    # RBV alone keeps the total only to a percent or two. The tissue, which has no fit, makes that up.
-    tissue_total = summed(lambda part, hidden: part * ~hidden, corrected, lesions.hidden)
-    lacking = summed(np.subtract, denoised, corrected)
-    share = np.float32(np.clip(lacking / max(tissue_total, 1e-6), -_MOST_RESCALING, _MOST_RESCALING))
-    return voxelwise(
-        lambda part, hidden: part * (1 + share * ~hidden), corrected, lesions.hidden, out=corrected
-    )
-
-
-def _synthetic_tissue(
-    denoised: np.ndarray, current: np.ndarray, spill: np.ndarray, classes: Classes, lesions: Lesions
-) -> np.ndarray:
-    """The image without its lesions, with each class at its GTM mean."""
-    tissue, guide = voxelwise(np.subtract, denoised, spill), voxelwise(np.subtract, current, spill)
-    for lesion in lesions.members:
-        box = lesion.site.box
-        under = lesion.site.outline | (lesion.site.own & (spill[box] > _DROWNING_SPILL * lesion.background))
-        tissue[box][under] = guide[box][under] = lesion.background[under]
-    regions = SoftClasses(guide, classes.means)
-    del guide
-    return regions.paint(_ordered_means(regions, tissue, lesions.sigma_vox))
-
-
-def _ordered_means(regions: SoftClasses, tissue: np.ndarray, sigma_vox: np.ndarray) -> np.ndarray:
-    """The GTM's solution, kept non-negative and in the classes' order so that it cannot ring."""
-    transfer = transfer_matrix(regions, sigma_vox)
-    sizes = np.maximum(transfer.sum(axis=1), 1)
-    seen = regions.sums(Patch.whole(tissue)) / sizes
-    rises_to_means = np.tril(np.ones((len(regions),) * 2))
-    system = np.vstack([transfer / sizes[:, None], _RIDGE * np.eye(len(regions))])
-    weights = np.tile(np.sqrt(sizes) / (regions.levels + 0.25), 2)
-    wanted = np.concatenate([seen, _RIDGE * regions.levels])
-    return rises_to_means @ optimize.nnls(weights[:, None] * system @ rises_to_means, weights * wanted)[0]

@@ -33,6 +33,20 @@ def gaussian_taps(sigma_vox: float) -> np.ndarray:
     return (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
 
 
+def low_pass(sigma_vox: np.ndarray) -> list[np.ndarray]:
+    """For `convolve`: twice a Gaussian less the same applied twice, which leaves coarse detail whole."""
+    filters = []
+    for gaussian in map(gaussian_taps, sigma_vox.tolist()):
+        twice = np.convolve(both_sides(gaussian), both_sides(gaussian))[2 * gaussian.size - 2 :]
+        taps = (2 * np.pad(gaussian, (0, gaussian.size - 1)) - twice)[: gaussian.size + 1]
+        filters.append(taps / both_sides(taps).sum())
+    return filters
+
+
+def both_sides(taps: np.ndarray) -> np.ndarray:
+    return np.concatenate([taps[:0:-1], taps])
+
+
 def convolve(image: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
     """Filter along each spatial axis, given the centre and one side of each axis's float32 filter."""
     stack = np.ascontiguousarray(image, dtype=np.float32).reshape(-1, *image.shape[-3:])

@@ -62,58 +62,52 @@ def build_tree(levels: np.ndarray, order: np.ndarray, strides: np.ndarray) -> tu
 
 
 @kernel
-def measure_nodes(
+def _extreme_along(image: np.ndarray, voxel: int, stride: int, steps: float, sign: float) -> float:
+    """The highest (sign 1) or lowest (−1) value within so many steps, short of the negative border."""
+    extreme = image[voxel]
+    while steps > 0 and image[voxel + stride] >= 0:
+        voxel += stride
+        extreme += sign * min(steps, 1.0) * max(sign * (image[voxel] - extreme), 0.0)
+        steps -= 1
+    return extreme
+
+
+@kernel
+def sum_edges(
     image: np.ndarray,
     nodes: np.ndarray,
-    parents: np.ndarray,
+    count: int,
     strides: np.ndarray,
-    spacing_mm: np.ndarray,
-    steepest_per_mm: float,
+    areas: np.ndarray,
+    reach_vox: np.ndarray,
+    coldest: float,
+    offset: float,
 ) -> np.ndarray:
-    """Rows of each node's voxel count, sum, surface, summed relative slope across that surface, and peak.
+    """What each node adds to the sums over its children's surfaces, for `sum_below` to complete.
 
-    `image` is negative on its border, where there is no surface.
+    The columns are the area, and times that: the lowest uptake just outside, and its relative difference from
+    the highest just inside. `image` is negative on its border, where there is no surface.
     """
-    sums = np.zeros((parents.size, 5))
+    sums = np.zeros((count, 3))
     for voxel in range(nodes.size):
         node = nodes[voxel]
         if node < 0:
             continue
-        value = image[voxel]
-        sums[node, 0] += 1
-        sums[node, 1] += value
-        sums[node, 4] = max(sums[node, 4], value)
         for axis in range(3):
-            for neighbour in (voxel - strides[axis], voxel + strides[axis]):
-                outer, beyond = nodes[neighbour], image[neighbour]
-                if outer == node or beyond >= value or beyond < 0:
+            for stride in (-strides[axis], strides[axis]):
+                outer, beyond = nodes[voxel + stride], image[voxel + stride]
+                if outer == node or beyond >= image[voxel] or beyond < 0:
                     continue
-                # The face bounds this node and its ancestors, up to the one that takes in the neighbour.
-                area = 1 / spacing_mm[axis]
-                slope = area * min(
-                    2 * (value - beyond) / (value + beyond) / spacing_mm[axis], steepest_per_mm
+                hot = _extreme_along(image, voxel, -stride, reach_vox[axis] - 0.5, 1.0)
+                cold = max(
+                    _extreme_along(image, voxel + stride, stride, reach_vox[axis] - 0.5, -1.0), coldest
                 )
-                sums[node, 2] += area
-                sums[node, 3] += slope
-                if outer >= 0:
-                    sums[outer, 2] -= area
-                    sums[outer, 3] -= slope
-    for node, parent in enumerate(parents):
-        if parent >= 0:
-            for column in range(4):
-                sums[parent, column] += sums[node, column]
-            sums[parent, 4] = max(sums[parent, 4], sums[node, 4])
-    return sums.T
-
-
-@kernel
-def best_below(parents: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The highest score of each node and all that it holds."""
-    best = scores.copy()
-    for node, parent in enumerate(parents):
-        if parent >= 0:
-            best[parent] = max(best[parent], best[node])
-    return best
+                # The face bounds this node and its ancestors, up to the one that takes in the neighbour.
+                for column, value in enumerate((1.0, cold, (hot - cold) / (hot + cold + offset))):
+                    sums[node, column] += areas[axis] * value
+                    if outer >= 0:
+                        sums[outer, column] -= areas[axis] * value
+    return sums
 
 
 @kernel
@@ -127,12 +121,35 @@ def sum_below(parents: np.ndarray, amounts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def outermost(parents: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """For each node, the largest chosen node that holds it, or −1."""
-    holder = np.full(parents.size, -1, np.int32)
+def best_of_their_size(
+    parents: np.ndarray,
+    scores: np.ndarray,
+    sizes: np.ndarray,
+    factor: float,
+    values: np.ndarray,
+    power: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes with a positive score that none around or inside them beats, within that factor of size.
+
+    Also each node's mean of `values` over those rivals and itself, weighted by that power of their scores.
+    """
+    best, weights = scores > 0, scores**power
+    totals, sums = weights.copy(), weights * values
+    for node in np.flatnonzero(best):
+        outer = parents[node]
+        while outer >= 0 and sizes[outer] < factor * sizes[node]:
+            best[outer if scores[outer] < scores[node] else node] = False
+            for one, other in ((node, np.int64(outer)), (np.int64(outer), node)):
+                totals[one] += weights[other]
+                sums[one] += weights[other] * values[other]
+            outer = parents[outer]
+    return best, sums / totals
+
+
+@kernel
+def innermost(parents: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each node, the smallest chosen node that is or holds it, or −1. A last −1 stands for no node."""
+    holder = np.full(parents.size + 1, -1, np.int32)
     for node in range(parents.size - 1, -1, -1):
-        if parents[node] >= 0 and holder[parents[node]] >= 0:
-            holder[node] = holder[parents[node]]
-        elif chosen[node]:
-            holder[node] = node
+        holder[node] = node if chosen[node] else holder[parents[node]]
     return holder

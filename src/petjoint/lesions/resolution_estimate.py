@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from petjoint.kernels.lesion_model import RINGING, TRANSAXIAL
-from petjoint.lesions.detection.finding import find_outlines
+from petjoint.lesions.detection.finding import find_outlines, without_organs
 from petjoint.lesions.fitting.fit import FittedLesion
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.lesions.fitting.response import WIDENING, Expectation
@@ -34,7 +34,8 @@ _TO_MEAN_WIDTH = np.array([2, 1]) / 3 @ _TO_WIDTHS
 def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
     """The PSF that large, even lesions show. A scan with no such lesion is refused."""
     psf = Psf.within_limits(_START_VOXELS * np.cbrt(scene.spacing_mm.prod()))
-    outlines = sorted(find_outlines(scene, denoised, psf), key=lambda outline: -_telling(outline, denoised))
+    found = without_organs(find_outlines(scene, denoised, psf), scene.shape)[0]
+    outlines = sorted(found, key=lambda outline: -_telling(outline, denoised))
     for _ in range(_MOST_ROUNDS):
         growth, sd = _shown_by_edges(
             scene, denoised, Lesions.from_outlines(scene, denoised, outlines[:_MOST_LESIONS], psf)

@@ -9,6 +9,7 @@ from nibabel.affines import apply_affine
 
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.estimates import Estimate
+from petjoint.lesions.unfitted import NOT_FITTED
 from petjoint.measures.harmonising import as_measured
 from petjoint.measures.thresholds import threshold_volumes_ml
 from petjoint.measures.uptake import uptake_in
@@ -41,7 +42,9 @@ def label_map(scan: Image, findings: Sequence[Finding]) -> np.ndarray:
 
 def tabulate(scan: Image, findings: Sequence[Finding], within: Sequence[Region] = ()) -> list[Lesion]:
     """A row for each finding on a scan in the working layout."""
-    scan, labels = as_measured(scan), label_map(scan, findings)
+    # An organ that was not fitted is the lesions' background, and no neighbour of theirs.
+    fitted = [finding for finding in findings if NOT_FITTED not in finding.estimate.flags]
+    scan, labels = as_measured(scan), label_map(scan, fitted)
     rows = parallel_map(lambda finding: _row(scan, finding, labels), findings)
     if not (regions := told_apart(within)):
         return rows
@@ -61,7 +64,9 @@ def _holder(mask: Patch, regions: Mapping[str, Region]) -> str:
 def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
     estimate = finding.estimate
     measured = uptake_in(scan, estimate.mask)
-    by_threshold: dict[str, Any] = threshold_volumes_ml(scan, estimate.mask, labels=labels, uptake=measured)
+    by_threshold: dict[str, Any] = {}
+    if not (finding.excluded and NOT_FITTED in estimate.flags):
+        by_threshold = threshold_volumes_ml(scan, estimate.mask, labels=labels, uptake=measured)
     x_mm, y_mm, z_mm = apply_affine(scan.affine, estimate.centre_vox).tolist()
     return Lesion(
         label=finding.label,

@@ -115,10 +115,14 @@ class Edits:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """Why a lesion is not counted until a review counts it. Those of one name share a row."""
+    """Why a lesion is not counted until a review counts it. Those of one name share a row.
+
+    An organ that `is_background` to the lesions in it does not count even inside a user's regions.
+    """
 
     name: str
     reason: str
+    is_background: bool = False
 
 
 @dataclass(frozen=True)

@@ -85,3 +85,15 @@ class Patch:
         for side, size, (axis, sign) in zip(self.box, source.data.shape, turn, strict=False):
             start[int(axis)] = side.start if sign > 0 else size - side.stop
         return Patch.at(start, orientations.apply_orientation(self.values, turn))
+
+
+def added_up(patches: Sequence[Patch]) -> Patch:
+    """Their sum or, for masks, their union."""
+    box = box_between(
+        np.min([box_start(patch.box) for patch in patches], axis=0),
+        np.max([box_start(patch.box) + patch.values.shape for patch in patches], axis=0),
+    )
+    values = patches[0].within(box)
+    for patch in patches[1:]:
+        values += patch.within(box)
+    return Patch(box, values)

@@ -16,6 +16,8 @@ class Settings:
     ----------
     keep_normal
         Count the organs' normal uptake too, which is otherwise left out.
+    denoising
+        Its strength: the noise is taken to be this many times what is measured. 0 turns it off.
     fwhm_sd_percent
         Standard deviation of the FWHM, which widens the intervals. By default 3 for a given FWHM, and
         otherwise what its measurement gives.
@@ -31,6 +33,7 @@ class Settings:
     """
 
     keep_normal: bool = False
+    denoising: float = 1.0
     fwhm_sd_percent: float | None = None
     segmenter: SegmenterName = "ap"
     max_step: float = 0.2
@@ -39,6 +42,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         rules = {
+            "denoising": (0 <= self.denoising <= 3, "from 0 to 3"),
             "fwhm_sd_percent": (0 <= (self.fwhm_sd_percent or 0) <= 50, "from 0 to 50"),
             "segmenter": (self.segmenter in get_args(SegmenterName), " or ".join(get_args(SegmenterName))),
             "max_step": (0 < self.max_step <= 1, "above 0 and at most 1"),

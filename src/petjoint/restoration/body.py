@@ -22,6 +22,10 @@ _MARGIN_VOX = 5
 _STRAY_SHARE = 0.005
 _LEAST_BODY_SHARE, _SOURCE_CONTRAST = 0.01, 30
 _BRIGHTEST = 1e7
+# Tissue changes by less than this share from a voxel to its three next, and lies within a factor of the mode.
+_EVEN_SLOPE, _ALIKE = 0.25, 2.0
+# No bladder is this many times hotter than tissue.
+_WIDEST_CONTRAST = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +55,7 @@ def sample(values: np.ndarray, size: int = _SAMPLE_SIZE) -> np.ndarray:
 
 def find_body(image: np.ndarray) -> Body:
     smooth = blur(image, (1.0, 1.0, 1.0))
-    values = sample(smooth)
-    if not (values > 0).any():
-        values = smooth.ravel()
-    sampled, values = values.size, np.sort(values[values > 0]).astype(float)
-    if values.size == 0:
-        raise PetjointError("The image has no positive uptake. Check that it is a reconstructed PET scan.")
-    # Starting from below settles on the lowest tissue that fills much of the image, not on a hot organ.
-    level = float(np.minimum(values, values[int(0.99 * values.size)]).sum()) / sampled
-    level = max(min(2 * level, values[-1]), values[0])
-    for _ in range(30):
-        level = values[(np.searchsorted(values, _TISSUE_SHARE * level) + values.size) // 2]
-    # So little tissue is no body but a few sources in air, each of which is a lesion.
-    if np.count_nonzero(values > _TISSUE_SHARE * level) < _LEAST_BODY_SHARE * sampled:
-        level = values[-1] / _SOURCE_CONTRAST
+    level = _typical_tissue(smooth)
     if max(image.max(), -image.min()) > _BRIGHTEST * level:
         raise PetjointError(
             f"Some voxels are over {_BRIGHTEST:,.0f} times the typical uptake of {level:.3g}, which no scan "
@@ -72,6 +63,32 @@ def find_body(image: np.ndarray) -> Body:
         )
     box = grow_box(_extent(smooth, level), _MARGIN_VOX, image.shape)
     return Body(float(level), box, smooth)
+
+
+def _typical_tissue(smooth: np.ndarray) -> float:
+    """The median uptake around the commonest one. Volume counts, so nothing small matters, however hot.
+
+    Air fills more of the image than tissue does, but is speckled or steep for its level, and hardly counts.
+    """
+    flat = smooth.ravel()
+    voxels = np.random.default_rng(0).integers(flat.size, size=_SAMPLE_SIZE)
+    voxels = voxels[flat[voxels] > 0] if (flat[voxels] > 0).any() else np.flatnonzero(flat > 0)
+    if not voxels.size:
+        raise PetjointError("The image has no positive uptake. Check that it is a reconstructed PET scan.")
+    voxels = voxels[np.argsort(flat[voxels])]
+    values = flat[voxels].astype(float)
+    steps = np.array(smooth.strides) // smooth.itemsize
+    slopes = sum(abs(flat.take(voxels + step, mode="wrap") - values) for step in steps) / values
+    evenness = 1 / (1 + np.minimum(slopes / _EVEN_SLOPE, 100) ** 4) * (values > values[-1] / _WIDEST_CONTRAST)
+    below = np.append(0, np.cumsum(evenness))
+    alike = below[np.searchsorted(values, values * _ALIKE)] - below[np.searchsorted(values, values / _ALIKE)]
+    level = values[alike.argmax()]
+    for _ in range(10):
+        level = values[np.searchsorted(values, [_TISSUE_SHARE * level, level / _TISSUE_SHARE]).sum() // 2]
+    # So little tissue is no body but a few sources in air, each of which is a lesion.
+    if np.count_nonzero(values > _TISSUE_SHARE * level) < _LEAST_BODY_SHARE * _SAMPLE_SIZE:
+        return values[-1] / _SOURCE_CONTRAST
+    return float(level)
 
 
 def _extent(smooth: np.ndarray, level: float) -> Box:

@@ -34,6 +34,8 @@ class Classes:
         The uptake between each two classes, and the mean uptake of each.
     bin_uptakes, density
         The smoothed histogram that they came from.
+    noise_sd
+        The noise of typical tissue. No two means are closer than the noise between them.
     """
 
     labels: np.ndarray
@@ -41,6 +43,7 @@ class Classes:
     means: np.ndarray
     bin_uptakes: np.ndarray
     density: np.ndarray
+    noise_sd: float
 
 
 def geodesic_similarity(density: np.ndarray) -> np.ndarray:
@@ -93,7 +96,8 @@ def find_classes(image: np.ndarray, noise: Noise | None, segmenter: Segmenter) -
         )
 
     labels = voxelwise(classify, image, out=np.empty(image.shape, np.uint8))
-    return Classes(labels, thresholds, means, bin_uptakes, density)
+    noise_sd = float(noise.transform.variance(1.0)) ** 0.5 if noise else 0.0
+    return Classes(labels, thresholds, means, bin_uptakes, density, noise_sd)
 
 
 def _merge_alike(

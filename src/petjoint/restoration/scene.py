@@ -1,17 +1,23 @@
 """What every step knows about the scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import voxelwise
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_start
-from petjoint.restoration.body import Body, find_body
+from petjoint.model.units import Unit
+from petjoint.restoration.anscombe import Anscombe
+from petjoint.restoration.body import BODY_SHARE, Body, find_body, sample
 from petjoint.restoration.noise import Noise, estimate_noise
 
-_AIR_SHARE = 0.04
+_AIR_SHARE, _LEAST_TISSUE = 0.04, 0.25
+# Muscle and fat, the commonest tissues, lie near this in every patient.
+_SOFT_TISSUE_SUV = 0.65
+_MEAN_BELOW_CUTOFF = 0.65
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +28,20 @@ class Scene:
     ----------
     measured, smooth
         The scan as it is, and lightly blurred.
+    filling
+        What `measured` holds where the scan is exactly 0. It is 0 too, unless low values were cut off.
     noise
         None where the scan has none that can be measured.
+    soft_tissue
+        What normal uptake is judged against. It is 1, unless the scan is in SUV, where it is known.
     """
 
     measured: np.ndarray
     smooth: np.ndarray
+    filling: np.float32
     spacing_mm: np.ndarray
     noise: Noise | None
+    soft_tissue: float
     body: Body
 
     @classmethod
@@ -39,7 +51,12 @@ class Scene:
             voxelwise(lambda part: part / np.float32(body.level), image[body.box])
             for image in (scan.data, body.smooth)
         )
-        return cls(measured, smooth, scan.spacing_mm, estimate_noise(measured, smooth), body)
+        noise, filling = estimate_noise(measured, measured != 0, scan.spacing_mm), _below_cutoff(measured)
+        if filling:
+            measured[measured == 0] = filling
+            smooth = blur(measured, (1.0, 1.0, 1.0))
+        soft_tissue = _SOFT_TISSUE_SUV / body.level if scan.unit == Unit.SUV else 1.0
+        return cls(measured, smooth, filling, scan.spacing_mm, noise, soft_tissue, body)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,14 +67,31 @@ class Scene:
         return float(self.spacing_mm.prod()) / 1000
 
     @property
+    def air(self) -> float:
+        """Less uptake than this is no tissue, not even lung."""
+        return _LEAST_TISSUE * min(self.soft_tissue, 1)
+
+    @property
     def has_noisy_air(self) -> bool:
         """As after filtered back-projection."""
         return self.noise is not None and self.noise.transform.gaussian_sd > _AIR_SHARE
 
     @cached_property
+    def known(self) -> np.ndarray:
+        """An exact 0 means masked out, and not cold."""
+        return self.measured != 0
+
+    @cached_property
     def inside(self) -> np.ndarray:
         """What is worth denoising."""
         return self.smooth > (-np.inf if self.has_noisy_air else _AIR_SHARE)
+
+    def with_noise_scaled(self, factor: float) -> "Scene":
+        """The scene as a denoiser of that strength should see it. With 0 it has no noise."""
+        if self.noise is None or not factor:
+            return replace(self, noise=None)
+        gain, sd = self.noise.transform.gain * factor**2, self.noise.transform.gaussian_sd * factor
+        return replace(self, noise=replace(self.noise, transform=Anscombe(gain, sd)))
 
     def place(self, patch: Patch) -> Patch:
         """A patch of the scene as a patch of the whole image."""
@@ -74,3 +108,17 @@ class Scene:
         whole = np.ones(self.body.smooth.shape, np.uint8)
         whole[self.body.box] += labels
         return whole
+
+
+def masked_as(image: np.ndarray, scan: np.ndarray) -> np.ndarray:
+    """The image, changed in place to be 0 wherever the scan is."""
+    return voxelwise(lambda part, measured: part * (measured != 0), image, scan, out=image)
+
+
+def _below_cutoff(measured: np.ndarray) -> np.float32:
+    """A likely value for the zeros where low values were set to 0, and 0 for any other scan."""
+    some = sample(measured)
+    lowest = np.unique(some[some != 0])[:20]
+    # Values that were only rounded start one step above 0.
+    cutoff = lowest[0] - 2 * np.diff(lowest).min() if lowest.size > 1 and not some.all() else 0
+    return np.float32(_MEAN_BELOW_CUTOFF * cutoff if cutoff > BODY_SHARE else 0)

@@ -34,6 +34,7 @@ class ReadKeywords(TypedDict, total=False):
 
 class RunKeywords(ReadKeywords, total=False):
     keep_normal: bool
+    denoising: float
     fwhm_sd_percent: float | None
     segmenter: SegmenterName
     max_step: float

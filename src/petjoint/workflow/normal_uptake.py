@@ -4,9 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from petjoint.anatomy.scan_anatomy import Anatomy
+from petjoint.lesions.detection.finding import Outline
 from petjoint.lesions.estimates import Estimate
+from petjoint.lesions.unfitted import NOT_FITTED
 from petjoint.model.edits import LeftOut
+from petjoint.model.patch import Patch
 from petjoint.model.result import Lesion
+
+_MAY_BE_LIVER = LeftOut("large, mild region", "as large and as mild as a liver")
+
+
+def are_organs(outlines: Sequence[Outline], masks: Sequence[Patch], anatomy: Anatomy) -> list[bool]:
+    """Which mild outlines are only the background of their foci. `masks` are theirs on the scan's grid."""
+    judgements = zip(outlines, anatomy.judge(masks), strict=True)
+    return [outline.may_be_liver or bool(judged.reason) for outline, judged in judgements]
 
 
 def without_normal(
@@ -15,12 +26,24 @@ def without_normal(
     """The lesions, flagged where they may be normal and count all the same, and those that are left out."""
     flagged, left_out = [], {}
     for estimate, judged in zip(estimates, anatomy.judge([each.mask for each in estimates]), strict=True):
+        is_background = NOT_FITTED in estimate.flags
         if judged.reason and not keep_normal:
-            left_out[estimate] = LeftOut(judged.organ, f"normal uptake: {judged.reason}")
+            left_out[estimate] = LeftOut(judged.organ, f"normal uptake: {judged.reason}", is_background)
+        elif is_background and not keep_normal:
+            left_out[estimate] = _MAY_BE_LIVER
         elif judged.organ:
             estimate = replace(estimate, flags=(*estimate.flags, f"may be normal {judged.organ}"))
         flagged.append(estimate)
     return flagged, left_out
+
+
+def remarks_on_mild(rows: Sequence[Lesion]) -> tuple[str, ...]:
+    return tuple(
+        f"A region of {row.volume_ml:.3g} mL is {row.reason}, and is listed with the excluded rows. If it "
+        "is a tumour, count it in the report."
+        for row in rows
+        if row.reason == _MAY_BE_LIVER.reason
+    )
 
 
 def with_sites(rows: Sequence[Lesion], anatomy: Anatomy) -> list[Lesion]:

@@ -54,7 +54,7 @@ def verdict_on(
     made: Sequence[np.ndarray],
     left_out: Mapping[Estimate, LeftOut],
 ) -> Verdict:
-    """Lesions are numbered from the highest total uptake down, before any is merged or excluded.
+    """Lesions are numbered from the highest total uptake down, organs last, before any is merged or excluded.
 
     The images are in the working layout, and `made` is that of `EditedOutlines`. Lesions in `left_out` do not
     count, unless the review kept, added or counted them, or the user's regions say what counts.
@@ -130,7 +130,7 @@ def _defaults(
     within, exclude = ([each.mask for each in given.regions.get(role, ())] for role in ("within", "exclude"))
     added = _Labels(dict(enumerate(estimates, 1)), denoised, psf)(added_mm)
     if within or "outlines" in given.regions:
-        left_out = {}
+        left_out = {lesion: why for lesion, why in left_out.items() if why.is_background}
     defaults = {}
     for number, whole in enumerate(estimates, 1):
         # Pointing at a lesion says more than a region does.
@@ -138,8 +138,12 @@ def _defaults(
             defaults[whole] = _COUNTED
             continue
         for reason, part in clipped(whole, within, exclude, denoised, corrected, psf.mean_fwhm_mm).items():
-            defaults[part] = LeftOut("", reason) if reason else left_out.get(part, _COUNTED)
+            defaults[part] = LeftOut("", reason) if reason else left_out.get(whole, _COUNTED)
     return defaults
+
+
+def _is_organ(default: LeftOut) -> bool:
+    return default.reason not in ("", *_BY_REGION)
 
 
 def _numbered(
@@ -149,7 +153,7 @@ def _numbered(
     masks = [region.mask for region in outlines]
     taken = {region.label for region in outlines}
     free, lesions = (label for label in count(1) if label not in taken), {}
-    for lesion in sorted(defaults, key=lambda lesion: -lesion.total.value):
+    for lesion in sorted(defaults, key=lambda lesion: (_is_organ(defaults[lesion]), -lesion.total.value)):
         label, default, own = 0, defaults[lesion], lesion.mask
         shared = [np.count_nonzero(mask.within(own.box) & own.values) for mask in masks]
         if any(shared):
@@ -176,7 +180,7 @@ def _pieces(
     groups: dict[str | int, list[int]] = {}
     defaults = {}
     for label, (_, default) in sorted(lesions.items()):
-        is_organ = default.reason not in ("", *_BY_REGION)
+        is_organ = _is_organ(default)
         defaults[label] = _COUNTED if is_organ and label in freed else default
         shares_row = is_organ and label not in freed | apart
         groups.setdefault(default.name if shares_row else label, []).append(label)

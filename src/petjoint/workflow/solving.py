@@ -1,5 +1,6 @@
 """The joint solution in three stages, so that a review repeats only what its edits change."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,20 +8,24 @@ import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
+from petjoint.lesions.detection.finding import Outline, without_organs
 from petjoint.lesions.edits.outlines import edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
+from petjoint.lesions.unfitted import organ_estimates
 from petjoint.measures.lesion_table import label_map, tabulate
 from petjoint.model.edits import Edits, LeftOut
 from petjoint.model.errors import PetjointError
 from petjoint.model.given import Given
 from petjoint.model.image import Image
+from petjoint.model.patch import Patch
 from petjoint.model.result import Histogram, NoiseModel, Result
 from petjoint.model.settings import Settings
 from petjoint.model.units import Unit
+from petjoint.restoration.binning import Binning
 from petjoint.restoration.body import sample
-from petjoint.restoration.denoising import NOT_DENOISED, has_removable_noise
-from petjoint.restoration.scene import Scene
-from petjoint.workflow.normal_uptake import with_sites, without_normal
+from petjoint.restoration.denoising import NOT_DENOISED
+from petjoint.restoration.scene import Scene, masked_as
+from petjoint.workflow.normal_uptake import are_organs, remarks_on_mild, with_sites, without_normal
 from petjoint.workflow.review import verdict_on
 
 _LEAST_NET_UPTAKE = 0.1
@@ -42,22 +47,38 @@ class Case:
     def anatomy(self) -> Anatomy:
         return Anatomy.of(self.working, self.given.regions.get("organs", ()))
 
+    @cached_property
+    def binning(self) -> Binning:
+        return Binning.suiting(self.working, self.given.psf)
+
+    @cached_property
+    def binned(self) -> Image:
+        return self.binning.coarse(self.working)
+
     def draft(self) -> Draft:
         """What no edit changes."""
-        scene = Scene.of(self.working)
+        scene = Scene.of(self.binned)
         some = sample(scene.smooth)
         if some.sum() < _LEAST_NET_UPTAKE * np.abs(some).sum():
             raise PetjointError(
                 "The image is about as much negative as positive. Check that it is a reconstructed PET scan."
             )
-        return first_draft(scene, self.given.psf, self.settings, self.steps)
+        draft = first_draft(scene, self.given.psf, self.settings, self.steps)
+
+        def judge(mild: Sequence[Outline]) -> list[bool]:
+            return are_organs(
+                mild, [self.binning.fine_mask(scene.place(each)) for each in mild], self.anatomy
+            )
+
+        outlines, organs = without_organs(draft.outlines, scene.shape, judge)
+        return replace(draft, outlines=outlines, organs=organs)
 
     def fit(self, draft: Draft, edits: Edits | None) -> "Fitted":
         """What only the edits of outlines change."""
         own, scene = edits.edits if edits else (), draft.scene
-        edited = edit_outlines(own, draft.outlines, (), scene, self.working.affine, draft.denoised, draft.psf)
+        edited = edit_outlines(own, draft.outlines, (), scene, self.binned.affine, draft.denoised, draft.psf)
         solved = solve(replace(draft, outlines=edited.outlines), self.settings, self.steps)
-        return Fitted(self, scene, solved, edited.made)
+        return Fitted(self, scene, solved, draft.organs, edited.made)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +88,29 @@ class Fitted:
     case: Case
     scene: Scene
     solved: SolvedScene
+    organs: Sequence[Patch]
     made: list[np.ndarray]
 
     @cached_property
     def _judged(self) -> tuple[list[Estimate], dict[Estimate, LeftOut]]:
         """The lesions, and those of them that do not count until a review counts them."""
-        estimates = estimate_lesions(self.scene, self.solved.lesions)
+        scene, lesions, binning = self.scene, self.solved.lesions, self.case.binning
+        estimates = estimate_lesions(scene, lesions)
+        estimates += organ_estimates(self.organs, lesions.mask(), scene, self.solved.corrected)
+        if binning:
+            estimates = _on_fine_grid(estimates, binning)
         return without_normal(estimates, self.case.anatomy, keep_normal=self.case.settings.keep_normal)
 
     @cached_property
     def _images(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scene, solved = self.scene, self.solved
-        air = scene.body.smooth if has_removable_noise(scene) else self.case.working.data
-        denoised, corrected = (scene.restore(image, air) for image in (solved.denoised, solved.corrected))
-        return denoised, corrected, scene.restore_classes(solved.classes.labels)
+        scene, solved, binning, measured = self.scene, self.solved, self.case.binning, self.case.working.data
+        is_denoised = solved.denoised is not scene.measured
+        air = scene.body.smooth if is_denoised else self.case.binned.data
+        # A cubic spline keeps the resolution, but would ring at the corrected image's sharp edges.
+        denoised = binning.fine(scene.restore(solved.denoised, air), 3) if is_denoised else measured.copy()
+        corrected = binning.fine(scene.restore(solved.corrected, air), 1)
+        classes = binning.fine(scene.restore_classes(solved.classes.labels), 0)
+        return masked_as(denoised, measured), masked_as(corrected, measured), classes
 
     def result(self, edits: Edits | None) -> Result:
         """The edits must change the outlines as those did that this was fitted with."""
@@ -122,13 +152,27 @@ class Fitted:
             iterations=solved.iterations,
             warnings=(
                 *given.notes,
-                *(() if has_removable_noise(scene) else (NOT_DENOISED,)),
+                *(() if scene.noise is not None else (NOT_DENOISED,)),
                 *((_TIGHT_CROP,) if is_tight and not rows else ()),
                 *solved.warnings,
+                *remarks_on_mild(rows),
                 *anatomy.warnings(liver, leaves_out=not self.case.settings.keep_normal),
                 *verdict.warnings,
             ),
         )
+
+
+def _on_fine_grid(estimates: list[Estimate], binning: Binning) -> list[Estimate]:
+    fine, taken = [], np.zeros(binning.shape, bool)
+    for estimate in estimates:
+        fractions = binning.fine_fractions(estimate.fractions)
+        mask = (fractions.values >= min(0.5, fractions.values.max())) & ~taken[fractions.box]
+        taken[fractions.box] |= mask
+        centre_vox = (estimate.centre_vox + 0.5) * binning.factors - 0.5
+        fine.append(
+            replace(estimate, mask=Patch(fractions.box, mask), fractions=fractions, centre_vox=centre_vox)
+        )
+    return fine
 
 
 def _noise_model(scene: Scene) -> NoiseModel | None:
@@ -139,7 +183,7 @@ def _noise_model(scene: Scene) -> NoiseModel | None:
         alpha=transform.gain * level,
         sigma=transform.gaussian_sd * level,
         relative_sd=float(np.sqrt(transform.variance(1.0))),
-        correlation=tuple(scene.noise.neighbour_correlation.tolist()),
+        correlation=tuple(scene.noise.correlation.tolist()),
     )
 
 

@@ -1,141 +1,126 @@
-"""Deciding which hot regions hold lesions, and giving each lesion a first outline."""
+"""Choosing among candidates that lie inside each other: a tumour with hot spots, or foci in an organ."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
-from petjoint.kernels.blur import convolve
+from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import parallel_map
-from petjoint.lesions.detection.hot_regions import MASS_ML, find_hot_regions
-from petjoint.lesions.detection.outlines import tight, trace, without_specks
-from petjoint.lesions.detection.splitting import split_at_necks
-from petjoint.lesions.surroundings import continue_inwards, distance_from
-from petjoint.model.patch import Patch, box_start, grow_box
+from petjoint.lesions.detection.candidates import Candidate, find_candidates
+from petjoint.lesions.detection.tracing import trace
+from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
-from petjoint.restoration.body import LEAST_PEAK, SOFT_TISSUE, sample
-from petjoint.restoration.denoising import has_removable_noise
 from petjoint.restoration.scene import Scene
 
+# Voxels blur too, and an outline made of them can be no finer.
 _LEAST_FWHM_VOXELS = 1.7
-# In FWHM from a region: how far its spill reaches, and where the ring of its surroundings ends.
-_SPILL_REACH, _RING_REACH = 0.6, 1.6
-# A lesion's peak is this many times the upper quartile of its ring.
-_LEAST_CONTRAST = 1.35
-# Among the million places where noise could pose as a lesion, it reaches about 5 standard deviations.
-# Strong noise has a long upper tail even after the transform, and reaches more.
-_LEAST_SIGNIFICANCE, _TAIL_PER_GAIN, _LONGEST_TAIL = 5.5, 2.0, 1.6
-# Where normal uptake varies, vessels and marrow stand out too. A lesion then needs a higher peak, in
-# multiples of typical tissue, or else a high contrast, as a nodule in the lung has. A mass needs less.
-_PEAK_PER_SPREAD, _PEAK_AMONG_CLUTTER, _CONTRAST_AMONG_CLUTTER = 16.0, 4.8, 2.8
-_MASS_CONTRAST = 2.0
+# In FWHM. It makes outlines independent of the voxel grid, and of how the scan was resampled.
+_SMOOTHING = 0.37
+# What has this many times the contrast of a region around it is a lesion of its own. If such lesions fill
+# this share of the region, it is only their cluster.
+_SHARPER, _CLUSTER_SHARE = 1.2, 0.2
+# In multiples of soft tissue: no organ that can hide a lesion is hotter than this.
+_MILD_UPTAKE = 7.0
+# The larger a region, the hotter it may be and still pass for a liver. Beyond the largest it is a trunk.
+_LEAST_LIVER_ML, _LARGEST_LIVER_ML, _LIVER_UPTAKE, _LIVER_UPTAKE_PER_L2 = 400, 5000, 2.5, 1.1
+# Large tumours are uneven, so a region whose upper half varies by less than this share may be hotter still.
+_EVEN_SPREAD, _EVEN_LEEWAY = 0.08, 1.2
+# So fine a FWHM means an animal, whose liver is as large a share of it as that of a person of this volume.
+_ANIMAL_FWHM_MM, _PERSON_ML = 2.5, 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Outline(Patch):
+    """A mask, with what is needed to tell whether it is a lesion or an organ with lesions in it.
+
+    Attributes
+    ----------
+    is_mild, may_be_liver
+        Whether its uptake is low enough for an organ that can hide a lesion, and its size also a liver's.
+    foci
+        The lesions that it holds if it is an organ.
+    """
+
+    contrast: float = 0.0
+    is_mild: bool = False
+    may_be_liver: bool = False
+    foci: tuple["Outline", ...] = ()
 
 
 def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
-    """A mask for each lesion. No two overlap."""
-    # Voxels blur too, and an outline made of them can be no finer.
-    psf = Psf.within_limits(np.maximum(psf.fwhm_mm, _LEAST_FWHM_VOXELS * np.cbrt(scene.spacing_mm.prod())))
-    regions = find_hot_regions(scene, denoised, psf.mean_fwhm_mm)
-    # Organs come last, and leave the lesions inside them their own voxels.
-    owners = np.zeros(scene.shape, np.int32)
-    for number, region in reversed(list(enumerate(regions, 1))):
-        owners[region.box][region.values] = number
-    tracer = _Tracer(scene, denoised, psf, owners)
-    found = parallel_map(
-        lambda numbered: tracer.lesions_in(*numbered),
-        enumerate(regions, 1),
-        lambda numbered: numbered[1].values.size,
+    """An `Outline` for each lesion and for each organ that stands out. `without_organs` tells them apart."""
+    fwhm_vox = (
+        np.maximum(psf.fwhm_mm, _LEAST_FWHM_VOXELS * np.cbrt(scene.spacing_mm.prod())) / scene.spacing_mm
     )
-    return _with_cores_settled([outline for outlines in found for outline in outlines], scene.shape)
+    image = blur(denoised, _SMOOTHING * fwhm_vox)
+    scale = 1.0
+    if psf.mean_fwhm_mm < _ANIMAL_FWHM_MM:
+        scale = _PERSON_ML / (np.count_nonzero(image > scene.air) * scene.voxel_ml)
 
-
-def _with_cores_settled(outlines: list[Patch], shape: tuple[int, ...]) -> list[Patch]:
-    """Regions are traced one by one, so a cold core can have been claimed twice, or in part not at all."""
-    taken = np.zeros(shape, bool)
-    # What two rims enclose goes to the smaller, which is the inner one.
-    smallest_first = sorted(outlines, key=lambda outline: outline.values.size)
-    for outline in smallest_first:
-        outline.values[taken[outline.box]] = False
-        taken[outline.box] |= outline.values
-    # A hot speck in a core was left to itself. If it has proved no lesion, it is core.
-    for outline in smallest_first:
-        holes = ndimage.binary_fill_holes(outline.values) & ~taken[outline.box]
-        outline.values[holes] = taken[outline.box][holes] = True
-    return [outline for outline in outlines if outline.values.any()]
-
-
-class _Tracer:
-    """Outlines the lesions in one hot region at a time."""
-
-    def __init__(self, scene: Scene, denoised: np.ndarray, psf: Psf, owners: np.ndarray) -> None:
-        self._scene, self._denoised, self._psf, self._owners = scene, denoised, psf, owners
-        self._fwhm_vox = np.asarray(psf.fwhm_mm) / scene.spacing_mm
-        self._noise = scene.noise if has_removable_noise(scene) else None
-        tissue = sample(denoised)
-        quantiles = np.quantile(np.append(tissue[tissue > SOFT_TISSUE], 1), np.linspace(0, 1, 21))
-        # The narrowest quarter of the histogram is near zero for a phantom, however many compartments it has.
-        spread = float((quantiles[5:] - quantiles[:-5]).min())
-        self._least_peak = min(LEAST_PEAK + _PEAK_PER_SPREAD * spread, _PEAK_AMONG_CLUTTER)
-
-    def lesions_in(self, number: int, region: Patch) -> list[Patch]:
-        scene = self._scene
-        box = grow_box(region.box, np.ceil(_RING_REACH * self._fwhm_vox).astype(int) + 1, scene.shape)
-        denoised, owners = self._denoised[box], self._owners[box]
-        own = owners == number
-        # Most regions are far too faint, even against the coldest third of their box.
-        cold = np.quantile(denoised[::2, ::2, ::2], 0.33).astype(np.float32)
-        if not (
-            own.any()
-            and self._stands_out(denoised[own], cold)
-            and self._significance(region, np.full(region.values.shape, cold)) > _LEAST_SIGNIFICANCE / 2
-        ):
-            return []
-        away = distance_from(region.within(box), scene.spacing_mm) / self._psf.mean_fwhm_mm
-        # Other regions are no part of the surroundings, unless they are all there is: an organ.
-        clear = (away > _SPILL_REACH) & (owners == 0)
-        if 2 * (clear & (away < _RING_REACH)).sum() <= ((away > _SPILL_REACH) & (away < _RING_REACH)).sum():
-            clear = away > _SPILL_REACH
-        ring = denoised[clear & (away < _RING_REACH)]
-        if not ring.size:
-            return []
-        upper = float(np.quantile(ring, 0.75))
-        if not self._stands_out(denoised[own], upper):
-            return []
-
-        excess = denoised - continue_inwards(denoised, clear, self._psf.sigma_vox(scene.spacing_mm))
-        traced = trace(excess, own, self._fwhm_vox)
-        if not traced.any():
-            return []
-        territory = (own | traced) & ((owners == 0) | own)
-        # The gaps that lesions leave in an organ or a mass are no necks.
-        holds_lesions = np.count_nonzero(own) < np.count_nonzero(region.values)
-        parts = [territory] if holds_lesions else split_at_necks(excess, territory, traced, scene.spacing_mm)
-        masks = [trace(excess, part, self._fwhm_vox) for part in parts] if len(parts) > 1 else [traced]
-        return [
-            tight(mask, box_start(box))
-            for mask in (without_specks(mask & part) for mask, part in zip(masks, parts, strict=True))
-            if mask.any()
-            and self._stands_out(denoised[mask], upper)
-            and self._significance(Patch(box, mask), denoised - excess) > _LEAST_SIGNIFICANCE
-        ]
-
-    def _stands_out(self, uptakes: np.ndarray, surroundings: float) -> bool:
-        peak, is_mass = uptakes.max(), uptakes.size * self._scene.voxel_ml > MASS_ML
-        contrast = peak / max(surroundings, 1e-6)
-        among_clutter = peak > LEAST_PEAK and contrast > (
-            _MASS_CONTRAST if is_mass else _CONTRAST_AMONG_CLUTTER
+    def outlines_of(candidate: Candidate) -> list[Outline]:
+        """It is one lesion with all that it holds, but for what has a better edge or is left outside it."""
+        inner = [outline for own in parallel_map(outlines_of, candidate.inner) for outline in own]
+        sharper = [each for each in inner if each.contrast > _SHARPER * candidate.contrast]
+        is_mild, volume_ml = candidate.mean < _MILD_UPTAKE, scale * candidate.volume_ml
+        is_cluster = sum(map(_size, sharper)) > _CLUSTER_SHARE * _size(candidate.mask)
+        if is_cluster or (is_mild and volume_ml > _LARGEST_LIVER_ML):
+            return inner
+        mildest = min(_LIVER_UPTAKE + _LIVER_UPTAKE_PER_L2 * (volume_ml / 1000) ** 2, _MILD_UPTAKE)
+        may_be_liver = volume_ml > _LEAST_LIVER_ML and candidate.mean < mildest + _EVEN_LEEWAY * _is_even(
+            candidate.mask, image
         )
-        return bool(contrast > _LEAST_CONTRAST and (peak > self._least_peak or among_clutter))
+        outlines, loose = [], [each for each in inner if each not in sharper]
+        for mask in [candidate.mask] if may_be_liver else trace(candidate, scene, image, fwhm_vox):
+            foci = tuple(
+                each
+                for each in loose
+                if 2 * np.count_nonzero(mask.within(each.box) & each.values) > _size(each)
+            )
+            loose = [each for each in loose if each not in foci]
+            outlines.append(Outline(mask.box, mask.values, candidate.contrast, is_mild, may_be_liver, foci))
+        return sharper + loose + outlines
 
-    def _significance(self, mask: Patch, background: np.ndarray) -> float:
-        """How far the measured voxels exceed the background, in standard deviations of their sum."""
-        noise = self._noise
-        if noise is None:
-            return np.inf
-        inside = mask.values
-        measured, expected = self._scene.measured[mask.box][inside], background[inside]
-        sd = noise.local_sd[mask.box] * inside
-        variance = float((sd * convolve(sd, [along.astype(np.float32) for along in noise.correlation])).sum())
-        return (
-            float((noise.transform.forward(measured) - noise.transform.forward(expected)).sum())
-            / variance**0.5
-            / min(1 + _TAIL_PER_GAIN * noise.transform.gain, _LONGEST_TAIL)
-        )
+    found = parallel_map(outlines_of, find_candidates(scene, image, fwhm_vox), lambda each: each.volume_ml)
+    return [outline for own in found for outline in own]
+
+
+def may_be_liver(outlines: Sequence[Outline]) -> list[bool]:
+    return [outline.may_be_liver for outline in outlines]
+
+
+def without_organs(
+    outlines: Sequence[Patch],
+    shape: tuple[int, ...],
+    are_organs: Callable[[Sequence[Outline]], Sequence[bool]] = may_be_liver,
+) -> tuple[list[Patch], list[Outline]]:
+    """The lesions, of which no two overlap, and the mild organs. The foci in those take their place.
+
+    Such an organ is not fitted, but is the background of its foci.
+    """
+    waiting = [each if isinstance(each, Outline) else Outline(each.box, each.values) for each in outlines]
+    lesions: list[Outline] = []
+    organs: list[Outline] = []
+    while waiting:
+        mild = [each for each in waiting if each.is_mild]
+        found = [each for each, is_organ in zip(mild, are_organs(mild), strict=True) if is_organ]
+        lesions += [each for each in waiting if each not in found]
+        organs += found
+        waiting = [focus for organ in found for focus in organ.foci]
+    # A voxel goes to the outline with the best edge. One that loses most of itself was part of the other.
+    taken, kept = np.zeros(shape, bool), list[Patch]()
+    for outline in sorted(lesions, key=lambda outline: -outline.contrast):
+        free = replace(outline, values=outline.values & ~taken[outline.box])
+        if 2 * _size(free) > _size(outline):
+            taken[free.box] |= free.values
+            kept.append(free)
+    return kept, organs
+
+
+def _is_even(mask: Patch, image: np.ndarray) -> bool:
+    lower, upper = np.quantile(image[mask.box][mask.values], [0.55, 0.85])
+    return bool(upper < (1 + _EVEN_SPREAD) * lower)
+
+
+def _size(mask: Patch) -> int:
+    return int(np.count_nonzero(mask.values))

@@ -4,32 +4,35 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
+from petjoint.model.patch import Patch
 from petjoint.model.sphere import sphere_radius_mm
 
 # Two parts are two lesions if uptake between them falls below this share of the lower peak, and if
 # they touch over less than this share of the smaller one's cross-section.
-_DEEP_SADDLE, _NARROW_NECK = 0.85, 0.8
+_DEEP_SADDLE, _NARROW_NECK = 0.75, 0.8
 # A slanted surface shows this many times its area as voxel faces.
 _FACES_PER_AREA = 1.5
 
 
 def split_at_necks(
-    excess: np.ndarray, territory: np.ndarray, outline: np.ndarray, spacing_mm: np.ndarray
-) -> list[np.ndarray]:
-    """Divide the territory around an outline among the lesions in it."""
+    excess: np.ndarray, territory: np.ndarray, outline: np.ndarray, seed: np.ndarray, spacing_mm: np.ndarray
+) -> list[Patch]:
+    """Divide the territory around an outline among the lesions in it, each of which peaks in `seed`."""
     heights = np.where(territory, excess, -np.inf)
     summits, count = ndimage.label(
-        territory & (heights == ndimage.maximum_filter(heights, 3)), np.ones((3,) * 3)
+        territory & seed & (heights == ndimage.maximum_filter(heights, 3)), np.ones((3,) * 3)
     )
     if count < 2:
-        return [territory]
+        return [Patch.whole(territory)]
     basins = watershed(-excess, summits, mask=territory).astype(np.intp)
     peaks = np.zeros(count + 1)
     peaks[summits[summits > 0]] = excess[summits > 0]
     volumes_ml = np.bincount(basins[outline], minlength=count + 1) * spacing_mm.prod() / 1000
     groups = _join(*_borders(basins, excess, outline, spacing_mm), peaks, volumes_ml)
     parts = groups[basins]
-    return [parts == group for group in np.unique(groups[1:])]
+    return [
+        Patch(box, parts[box] == group) for group, box in enumerate(ndimage.find_objects(parts), 1) if box
+    ]
 
 
 def _borders(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from petjoint.lesions.estimates import Estimate, Quantity
-from petjoint.model.patch import Patch, box_between, box_start
+from petjoint.model.patch import added_up
 
 
 def merged(parts: Sequence[Estimate]) -> Estimate:
@@ -18,8 +18,8 @@ def merged(parts: Sequence[Estimate]) -> Estimate:
         return Quantity(value, float(np.average([each.log_sd for each in quantities], weights=weights)))
 
     return Estimate(
-        mask=_sum([part.mask for part in parts]),
-        fractions=_sum([part.fractions for part in parts]),
+        mask=added_up([part.mask for part in parts]),
+        fractions=added_up([part.fractions for part in parts]),
         centre_vox=np.average([part.centre_vox for part in parts], axis=0, weights=volumes_ml),
         volume_ml=combined(sum(volumes_ml), [part.volume_ml for part in parts], volumes_ml),
         mean=combined(sum(totals) / sum(volumes_ml), [part.mean for part in parts], totals),
@@ -30,14 +30,3 @@ def merged(parts: Sequence[Estimate]) -> Estimate:
         ),
         active_total_share=float(np.average([part.active_total_share for part in parts], weights=totals)),
     )
-
-
-def _sum(patches: list[Patch]) -> Patch:
-    box = box_between(
-        np.min([box_start(patch.box) for patch in patches], axis=0),
-        np.max([box_start(patch.box) + patch.values.shape for patch in patches], axis=0),
-    )
-    values = patches[0].within(box)
-    for patch in patches[1:]:
-        values += patch.within(box)
-    return Patch(box, values)

@@ -1,0 +1,47 @@
+"""RBV repeated, with its own last result as the synthetic image, so that it needs no regions."""
+
+import numpy as np
+
+from petjoint.kernels.blur import blur, convolve, low_pass
+from petjoint.kernels.flattening import flatten_planes
+from petjoint.kernels.threads import parallel_map, slabs, voxelwise
+
+_STEPS, _MOMENTUM = 5, np.float32(0.7)
+# Each step amplifies what noise is left. Differences of up to this many standard deviations are flattened.
+_RIPPLE_SDS, _FLATTENING, _LEAST_RELATIVE_SD = 1.0, 0.12, 0.02
+# In PSF widths.
+_FINEST = 0.4
+_LEAST_UPTAKE = np.float32(1e-3)
+
+
+def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float) -> np.ndarray:
+    """An image that blurs to this one, in which typical tissue is 1 and had that much noise."""
+    # Detail finer than the PSF passes is noise, and would be amplified the most.
+    image = convolve(image, low_pass(_FINEST * sigma_vox))
+    guess = sharp = voxelwise(lambda part: np.maximum(part, _LEAST_UPTAKE), image)
+    for _ in range(_STEPS):
+        roots = blur(guess, sigma_vox)
+        voxelwise(_corrected_root, image, guess, roots, out=roots)
+        before, sharp = sharp, _flattened(roots, _RIPPLE_SDS * max(relative_sd, _LEAST_RELATIVE_SD))
+        voxelwise(np.square, sharp, out=sharp)
+        guess = voxelwise(_carried_on, sharp, before, out=roots)
+    # Only what is positive can be sharpened by ratios. The rest stays as it is.
+    return voxelwise(lambda part, seen: part + np.minimum(seen - _LEAST_UPTAKE, 0), sharp, image, out=sharp)
+
+
+def _corrected_root(seen: np.ndarray, guess: np.ndarray, blurred: np.ndarray) -> np.ndarray:
+    """Noise is about the same everywhere in the square root."""
+    return np.sqrt(np.maximum(seen, _LEAST_UPTAKE) * guess / blurred)
+
+
+def _carried_on(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    return np.maximum(new + _MOMENTUM * (new - old), new / 2)
+
+
+def _flattened(image: np.ndarray, softness: float) -> np.ndarray:
+    flat = np.empty_like(image)
+    parallel_map(
+        lambda slab: flatten_planes(image, softness, _FLATTENING, slab.start, slab.stop, flat),
+        slabs(image.shape),
+    )
+    return flat

@@ -1,0 +1,40 @@
+"""Which fits are good enough to stand for their lesions in the denoised and corrected images."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from petjoint.kernels.blur import blur
+from petjoint.kernels.threads import parallel_map
+from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
+from petjoint.model.psf import FWHM_PER_SIGMA
+from petjoint.restoration.scene import Scene
+
+# The power of what a fit may leave at the scale of the PSF, over that of the noise, and what chance adds
+# to that in one element of resolution.
+_MOST_LEFT, _CHANCE = 1.25, 3.0
+# In multiples of soft tissue. Anything much hotter would ring if it were sharpened without its fit.
+_RINGING_UPTAKE = 15.0
+
+
+def well_pictured(scene: Scene, lesions: Lesions) -> Lesions:
+    """The lesions but for those that have more detail than their fits, as a cortex has."""
+    noise, spill = scene.noise, lesions.spill()
+    if noise is None:
+        return lesions
+    of_noise = noise.variance_after_blur(lesions.sigma_vox / 2)
+    resolution_vox = np.maximum(FWHM_PER_SIGMA * lesions.sigma_vox, 1).prod()
+
+    def is_well_pictured(lesion: FittedLesion) -> bool:
+        box, inside = lesion.box, lesion.site.outline
+        model = lesion.background + spill[box]
+        residual = blur(scene.measured[box] - model, lesions.sigma_vox / 2)[inside]
+        variance = noise.transform.variance(model[inside]) * noise.local_sd[box][inside] ** 2
+        allowed = _MOST_LEFT + _CHANCE * np.sqrt(resolution_vox / residual.size)
+        allowed *= 1 + (lesion.mean / scene.soft_tissue / _RINGING_UPTAKE) ** 2
+        return bool(residual @ residual <= allowed * of_noise * variance.sum())
+
+    return replace(
+        lesions, members=tuple(compress(lesions.members, parallel_map(is_well_pictured, lesions.members)))
+    )
