@@ -48,7 +48,8 @@ class Steps:
 class Draft:
     """The first iteration as far as the first outlines, which a review may change before they are fitted.
 
-    `organs` are the outlines that were found to be no lesions, but the background of some.
+    `organs` are the outlines that were found to be no lesions, but the background of some. Those that are
+    `fixed` are the user's, and only their uptake is fitted.
     """
 
     scene: Scene
@@ -58,6 +59,7 @@ class Draft:
     denoised: np.ndarray
     outlines: list[Patch]
     organs: Sequence[Patch] = ()
+    fixed: Sequence[Patch] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
     needs linear uptake. The current image is always `denoised` plus `correction`.
     """
     scene, classes, denoised = draft.scene, draft.classes, draft.denoised
-    lesions = Lesions.from_outlines(scene, denoised, draft.outlines, draft.psf)
+    lesions = Lesions.from_outlines(scene, denoised, draft.outlines, draft.psf, draft.fixed)
     correction, unapplied = np.zeros(scene.shape, np.float32), 1.0
     iterations: list[Iteration] = []
     for number in range(1, settings.max_iterations + 1):

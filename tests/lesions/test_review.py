@@ -41,7 +41,7 @@ def scan():
 @pytest.fixture(scope="module")
 def replay(scan):
     def run(*edits, kept_mm=None, **options):
-        review = Edits(edits, kept_mm) if edits or kept_mm else None
+        review = Edits(edits, kept_mm, in_order=True) if edits or kept_mm else None
         steps = petjoint.Steps(outliner=strong_outlines)
         return petjoint.run(scan, options.pop("fwhm_mm", FWHM_MM), edits=review, steps=steps, **options)
 
@@ -150,6 +150,21 @@ def test_a_stroke_cuts_a_lesion_and_its_parts_keep_what_was_said_of_it(plain, re
     assert (tip.name, rest.name, result.reviewed) == ("Heart", "Heart", True)
     assert POSITIONS_MM[result.lesions.data == tip.label, 0].min() == -6
     assert POSITIONS_MM[result.excluded_lesions.data > 0, 0].max() == -9
+
+
+@pytest.mark.parametrize("factor", [0.6, 1.6])
+def test_a_resized_lesion_has_the_volume_asked_for_and_much_the_same_total(plain, replay, factor):
+    before = row_at(plain.table, CAPSULE)
+
+    result = replay(Edit("resize", [CAPSULE], volume_ml=factor * before.volume_ml))
+
+    after = row_at(result.table, CAPSULE)
+    smaller, larger = sorted(
+        (plain.lesions.data == before.label, result.lesions.data == after.label), key=np.sum
+    )
+    assert after.volume_ml == pytest.approx(factor * before.volume_ml, abs=result.scan.voxel_ml)
+    assert larger[smaller].mean() > 0.98
+    assert after.total_corrected == pytest.approx(before.total_corrected, rel=0.2)
 
 
 def test_in_version_1_an_exclusion_is_of_one_part_wherever_it_stands(tmp_path):

@@ -252,7 +252,7 @@ def test_a_replayed_reports_preview_is_what_the_next_replay_gives(open_report, r
         Edit("name", [NODE], "Chain"),
     )
     organ = petjoint.Image(ball(BLADDER, 24), AFFINE)
-    replay(Edits(edits), exclude=organ).save(tmp_path / "out")
+    replay(Edits(edits, in_order=True), exclude=organ).save(tmp_path / "out")
     report, page = open_report(tmp_path / "out")
 
     def check():

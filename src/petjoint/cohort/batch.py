@@ -52,6 +52,7 @@ class BatchKeywords(RunKeywords, PvcKeywords, total=False):
     method: str
     fwhm: str | None
     edits: str | Path | None
+    outlines: str | Path | None
     within: str | Path | Sequence[str | Path]
     exclude: str | Path | Sequence[str | Path]
     organs: str | Path | None

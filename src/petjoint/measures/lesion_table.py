@@ -8,10 +8,11 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from petjoint.kernels.threads import parallel_map
+from petjoint.lesions.edits.locating import union_in
 from petjoint.lesions.estimates import Estimate
 from petjoint.lesions.unfitted import NOT_FITTED
 from petjoint.measures.harmonising import as_measured
-from petjoint.measures.thresholds import threshold_volumes_ml
+from petjoint.measures.thresholds import threshold_volumes_ml, threshold_volumes_within_ml
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
@@ -21,12 +22,16 @@ from petjoint.model.result import Lesion
 
 @dataclass(frozen=True)
 class Finding:
-    """A fitted lesion, and what has been said of it. One with a `reason` is left out, for that reason."""
+    """A fitted lesion, and what has been said of it. One with a `reason` is left out, for that reason.
+
+    One that `is_drawn` by the user is measured as their region is.
+    """
 
     label: int
     estimate: Estimate
     name: str = ""
     reason: str = ""
+    is_drawn: bool = False
 
     @property
     def excluded(self) -> bool:
@@ -45,6 +50,9 @@ def tabulate(scan: Image, findings: Sequence[Finding], within: Sequence[Region] 
     # An organ that was not fitted is the lesions' background, and no neighbour of theirs.
     fitted = [finding for finding in findings if NOT_FITTED not in finding.estimate.flags]
     scan, labels = as_measured(scan), label_map(scan, fitted)
+    if within:
+        # Thresholds stop at the regions' border, as they do at a neighbour.
+        labels |= ~union_in(Patch.whole(labels).box, [region.mask for region in within])
     rows = parallel_map(lambda finding: _row(scan, finding, labels), findings)
     if not (regions := told_apart(within)):
         return rows
@@ -65,8 +73,12 @@ def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
     estimate = finding.estimate
     measured = uptake_in(scan, estimate.mask)
     by_threshold: dict[str, Any] = {}
-    if not (finding.excluded and NOT_FITTED in estimate.flags):
-        by_threshold = threshold_volumes_ml(scan, estimate.mask, labels=labels, uptake=measured)
+    if finding.is_drawn:
+        shares = estimate.fractions
+        by_threshold |= threshold_volumes_within_ml(scan, Region(0, "", shares), measured)
+        measured = replace(measured, mean=float(np.average(scan.data[shares.box], weights=shares.values)))
+    elif not (finding.excluded and NOT_FITTED in estimate.flags):
+        by_threshold |= threshold_volumes_ml(scan, estimate.mask, labels=labels, uptake=measured)
     x_mm, y_mm, z_mm = apply_affine(scan.affine, estimate.centre_vox).tolist()
     return Lesion(
         label=finding.label,

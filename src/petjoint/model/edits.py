@@ -1,7 +1,7 @@
 """A reviewer's edits. They point at lesions by RAS position, so they hold when the settings change."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from petjoint.model.errors import PetjointError
@@ -86,7 +86,9 @@ class Edit:
 
 @dataclass(frozen=True)
 class Edits:
-    """Edits in the order they were made: what is said of a lesion passes to the parts it is later cut into.
+    """Outlines are changed first, then merged, and then the other edits apply, unless they are `in_order`.
+
+    What is said of a lesion then holds for all the parts that later edits make of it.
 
     `kept_mm` has a point in each lesion that the reviewer saw and kept. None accepts whatever is left.
     A review that is not `confirmed` is under way, and its totals are not called reviewed.
@@ -101,16 +103,23 @@ class Edits:
     edits: tuple[Edit, ...] = ()
     kept_mm: tuple[Position, ...] | None = None
     confirmed: bool = True
+    in_order: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "edits", tuple(self.edits))
+        stages = sorted(self.edits, key=lambda edit: (edit.action not in RESHAPING, edit.action != "merge"))
+        object.__setattr__(self, "edits", tuple(self.edits if self.in_order else stages))
         if self.kept_mm is not None:
             object.__setattr__(self, "kept_mm", _positions(self.kept_mm))
 
     def as_record(self) -> dict[str, Any]:
         """The content of its file."""
         edits = [edit.as_record() for edit in self.edits]
-        return {"format_version": FORMAT_VERSION, **vars(self), "edits": edits}
+        return {
+            "format_version": FORMAT_VERSION,
+            "edits": edits,
+            "kept_mm": self.kept_mm,
+            "confirmed": self.confirmed,
+        }
 
 
 @dataclass(frozen=True)

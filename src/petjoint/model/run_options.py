@@ -18,6 +18,8 @@ class RunOptions:
         The scanner's resolution in mm: one width, X,Y,Z, or a phantom.json. By default it is estimated.
     edits
         A review to replay: the .json file that the report saves.
+    outlines
+        Take these regions as the lesions, with their outlines and names: FILE, or FILE:NAME,NAME.
     within
         Count only the uptake in these regions: FILE, or FILE:NAME,NAME. May be repeated.
     exclude
@@ -43,6 +45,7 @@ class RunOptions:
 
     fwhm: str | None = None
     edits: Path | None = None
+    outlines: str | None = None
     within: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     organs: str | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from petjoint.lesions.estimates import TOO_SMALL
+from petjoint.lesions.unfitted import NOT_FITTED
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
 from petjoint.model.edits import FLAGS, FORMAT_VERSION
 from petjoint.model.result import Lesion, Result, table_totals
@@ -122,6 +123,7 @@ class RunPage:
                 key: getattr(lesion, key)
                 for key in ("label", "name", "reason", "volume_ml", "tlg", "total_corrected")
             },
+            "is_background": NOT_FITTED in lesion.flags,
             "added": FLAGS["add"] in lesion.flags,
             "thresholds": [
                 [title, getattr(lesion, THRESHOLD_COLUMNS[key])] for key, title in _THRESHOLDS.items()

@@ -46,6 +46,13 @@ class Binning:
         affine = scan.affine @ from_matvec(np.diag(self.factors), (self.factors - 1) / 2)
         return replace(scan, data=np.where(2 * known > sizes, sums / np.maximum(known, 1), 0), affine=affine)
 
+    def coarse_fractions(self, fractions: Patch) -> Patch:
+        start = box_start(fractions.box) // self.factors
+        counts = -(-(box_start(fractions.box) + fractions.values.shape) // self.factors) - start
+        values = fractions.within(box_between(start * self.factors, (start + counts) * self.factors))
+        blocks = values.reshape(np.column_stack([counts, self.factors]).ravel())
+        return Patch.at(start, blocks.mean(axis=(1, 3, 5), dtype=np.float32))
+
     def _fine_box(self, box: Box) -> Box:
         stop = np.array([side.stop for side in box]) * self.factors
         return box_between(box_start(box) * self.factors, np.minimum(stop, self.shape))

@@ -86,7 +86,9 @@ class Desk:
             current = tuple(each.edit for each in earlier.page.result.edits if each.applied)
             wanted, refusals = after, []
             if (edits := rebased(before.edits, after.edits, current)) != after.edits:
-                wanted = Edits(edits, earlier.edits.kept_mm if earlier.edits else None, confirmed=False)
+                wanted = Edits(
+                    edits, earlier.edits.kept_mm if earlier.edits else None, confirmed=False, in_order=True
+                )
                 refusals += [_ELSEWHERE] if set(edits) - set(after.edits) else []
             state = self._saved(wanted, earlier)
             if failed := [
@@ -216,4 +218,4 @@ def _without(failed: list[Edit], edits: Edits, earlier: Edits | None) -> Edits:
         return earlier
     unmade_mm = {point for edit in failed if edit.action == "add" for point in edit.points_mm}
     kept_mm = edits.kept_mm and tuple(point for point in edits.kept_mm if point not in unmade_mm)
-    return Edits(rest, kept_mm, confirmed=False)
+    return Edits(rest, kept_mm, confirmed=False, in_order=True)

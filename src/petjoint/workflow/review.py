@@ -26,7 +26,7 @@ from petjoint.model.edits import (
 )
 from petjoint.model.given import Given
 from petjoint.model.image import Image
-from petjoint.model.patch import box_between
+from petjoint.model.patch import box_between, shared_boxes
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
 from petjoint.workflow.review_notes import UNSEEN, review_notes
@@ -56,7 +56,7 @@ def verdict_on(
 ) -> Verdict:
     """Lesions are numbered from the highest total uptake down, organs last, before any is merged or excluded.
 
-    The images are in the working layout, and `made` is that of `EditedOutlines`. Lesions in `left_out` do not
+    The images are in the working layout, and `made` is that of `edit_outlines`. Lesions in `left_out` do not
     count, unless the review kept, added or counted them, or the user's regions say what counts.
     """
     review = given.edits or Edits()
@@ -66,7 +66,8 @@ def verdict_on(
         own for edit, own in zip(review.edits, places, strict=True) if edit.action == "add" and len(own)
     ]
     defaults = _defaults(estimates, denoised, corrected, psf, given, left_out, added_mm)
-    lesions = _numbered(defaults, given.regions.get("outlines", ()))
+    drawn = given.regions.get("outlines", ())
+    lesions = _numbered(defaults, drawn)
     labels_at = _Labels({label: lesion for label, (lesion, _) in lesions.items()}, denoised, psf)
 
     hits = [(edit, labels_at(own)) for edit, own in zip(review.edits, places, strict=True)]
@@ -83,7 +84,8 @@ def verdict_on(
         described[label] = Piece(label, members[0], pieces[label][1].name, pieces[label][1].reason)
         if label == members[0]:
             own = [(*pieces[member], decisions[member]) for member in members]
-            findings.append(_finding(label, own, seen=is_open or not seen.isdisjoint(members)))
+            finding = _finding(label, own, seen=is_open or not seen.isdisjoint(members))
+            findings.append(replace(finding, is_drawn=all(_drawn_as(each, drawn) for each, *_ in own)))
 
     def replayed(edit: Edit, own: list[int]) -> ReplayedEdit:
         if own:
@@ -129,7 +131,8 @@ def _defaults(
     """The lesions, divided at the regions' borders, and what each is without edits."""
     within, exclude = ([each.mask for each in given.regions.get(role, ())] for role in ("within", "exclude"))
     added = _Labels(dict(enumerate(estimates, 1)), denoised, psf)(added_mm)
-    if within or "outlines" in given.regions:
+    drawn = given.regions.get("outlines", ())
+    if within:
         left_out = {lesion: why for lesion, why in left_out.items() if why.is_background}
     defaults = {}
     for number, whole in enumerate(estimates, 1):
@@ -137,8 +140,11 @@ def _defaults(
         if number in added:
             defaults[whole] = _COUNTED
             continue
+        default = left_out.get(whole, LeftOut("", OUTSIDE) if drawn else _COUNTED)
+        if region := _drawn_as(whole, drawn):
+            default = LeftOut(region.name, "")
         for reason, part in clipped(whole, within, exclude, denoised, corrected, psf.mean_fwhm_mm).items():
-            defaults[part] = LeftOut("", reason) if reason else left_out.get(whole, _COUNTED)
+            defaults[part] = LeftOut(region.name if region else "", reason) if reason else default
     return defaults
 
 
@@ -146,21 +152,28 @@ def _is_organ(default: LeftOut) -> bool:
     return default.reason not in ("", *_BY_REGION)
 
 
+def _drawn_as(lesion: Estimate, outlines: Sequence[Region]) -> Region | None:
+    """The user's region that is this lesion, or was before it was divided or resized."""
+    own = lesion.mask
+    for region in (region for region in outlines if shared_boxes(own.box, region.fractions.box)):
+        shares = region.fractions
+        if 2 * shares.within(own.box)[own.values].sum() > min(own.values.sum(), shares.values.sum()) or (
+            shares is lesion.fractions
+        ):
+            return region
+    return None
+
+
 def _numbered(
     defaults: Mapping[Estimate, LeftOut], outlines: Sequence[Region]
 ) -> dict[int, tuple[Estimate, LeftOut]]:
-    """A lesion that a user outlined has its region's name and, unless a part of it took that, its label."""
-    masks = [region.mask for region in outlines]
+    """A lesion that a user outlined has its region's label, unless another has taken that."""
     taken = {region.label for region in outlines}
     free, lesions = (label for label in count(1) if label not in taken), {}
     for lesion in sorted(defaults, key=lambda lesion: (_is_organ(defaults[lesion]), -lesion.total.value)):
-        label, default, own = 0, defaults[lesion], lesion.mask
-        shared = [np.count_nonzero(mask.within(own.box) & own.values) for mask in masks]
-        if any(shared):
-            region = outlines[int(np.argmax(shared))]
-            label, default = region.label, replace(default, name=region.name)
+        label = region.label if (region := _drawn_as(lesion, outlines)) else 0
         is_usable = 0 < label <= np.iinfo(np.uint16).max and label not in lesions
-        lesions[label if is_usable else next(free)] = lesion, default
+        lesions[label if is_usable else next(free)] = lesion, defaults[lesion]
     return lesions
 
 

@@ -15,6 +15,7 @@ from petjoint.model.image import Image, ImageSource
 from petjoint.model.patch import corners
 from petjoint.model.psf import Psf
 from petjoint.model.region import Region
+from petjoint.workflow.drawn import apart
 from petjoint.workflow.regions import working_regions
 
 RegionFile = ImageSource | Region
@@ -39,6 +40,8 @@ def gather_given(
             )
             regions[option] = (*regions.get(option, ()), *own)
             notes += own_notes
+    if "outlines" in regions:
+        regions["outlines"] = apart(regions["outlines"], working.data.shape)
     if isinstance(edits, str | Path):
         edits = read_edits(Path(edits).expanduser())
     elif edits is not None and not isinstance(edits, Edits):

@@ -31,6 +31,7 @@ def run(
     fwhm_mm: FwhmSource | None = None,
     *,
     edits: Edits | Sequence[Edit] | str | Path | None = None,
+    outlines: RegionFile | Sequence[RegionFile] | None = None,
     within: RegionFile | Sequence[RegionFile] = (),
     exclude: RegionFile | Sequence[RegionFile] = (),
     organs: RegionFile | None = None,
@@ -53,6 +54,8 @@ def run(
         estimated.
     edits
         A review to replay, or the file of one that the report saved.
+    outlines
+        Regions that are the lesions. Each keeps its outline, name and label, and only its uptake is fitted.
     within, exclude
         What lies outside the first regions, or in the second, is left out of the lesions. Each is a region
         file, "FILE:NAME,NAME" for some of its regions, an `Image` of labels, or a list of those.
@@ -99,7 +102,9 @@ def run(
         if anatomy is not None:
             anatomy = read_anatomy(anatomy, scan)
             check_anatomy(anatomy, working)
-        given = gather_given(scan, working, psf, edits, within=within, exclude=exclude, organs=organs)
+        given = gather_given(
+            scan, working, psf, edits, outlines=outlines, within=within, exclude=exclude, organs=organs
+        )
         how = provenance(run, arguments, replace(working, provenance=scan.provenance))
         case = Case(replace(static, provenance={}), working, settings, steps or Steps(), given)
         result = replace(

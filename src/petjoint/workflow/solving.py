@@ -9,7 +9,7 @@ import numpy as np
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
 from petjoint.lesions.detection.finding import Outline, without_organs
-from petjoint.lesions.edits.outlines import edit_outlines
+from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
 from petjoint.lesions.unfitted import organ_estimates
 from petjoint.measures.lesion_table import label_map, tabulate
@@ -18,6 +18,7 @@ from petjoint.model.errors import PetjointError
 from petjoint.model.given import Given
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
+from petjoint.model.region import Region
 from petjoint.model.result import Histogram, NoiseModel, Result
 from petjoint.model.settings import Settings
 from petjoint.model.units import Unit
@@ -25,6 +26,7 @@ from petjoint.restoration.binning import Binning
 from petjoint.restoration.body import sample
 from petjoint.restoration.denoising import NOT_DENOISED
 from petjoint.restoration.scene import Scene, masked_as
+from petjoint.workflow.drawn import as_drawn, with_drawn
 from petjoint.workflow.normal_uptake import are_organs, remarks_on_mild, with_sites, without_normal
 from petjoint.workflow.review import verdict_on
 
@@ -71,25 +73,32 @@ class Case:
             )
 
         outlines, organs = without_organs(draft.outlines, scene.shape, judge)
-        return replace(draft, outlines=outlines, organs=organs)
+        draft, drawn = replace(draft, outlines=outlines, organs=organs), self.given.regions.get("outlines")
+        return with_drawn(draft, drawn, self.binning) if drawn else draft
 
     def fit(self, draft: Draft, edits: Edits | None) -> "Fitted":
         """What only the edits of outlines change."""
         own, scene = edits.edits if edits else (), draft.scene
-        edited = edit_outlines(own, draft.outlines, (), scene, self.binned.affine, draft.denoised, draft.psf)
-        solved = solve(replace(draft, outlines=edited.outlines), self.settings, self.steps)
-        return Fitted(self, scene, solved, draft.organs, edited.made)
+        first = Outlines(draft.outlines, draft.fixed, draft.organs)
+        edited, made = edit_outlines(own, first, scene, self.binned.affine, draft.denoised, draft.psf)
+        solved = solve(replace(draft, outlines=edited.lesions, fixed=edited.fixed), self.settings, self.steps)
+        drawn = dict(zip(draft.fixed, self.given.regions.get("outlines", ()), strict=True))
+        return Fitted(self, scene, solved, edited.organs, made, [drawn.get(each) for each in edited.fixed])
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """The lesions and the images, before it is decided which lesions count."""
+    """The lesions and the images, before it is decided which lesions count.
+
+    `drawn` has, for each fixed outline, the user's region if it is still just that.
+    """
 
     case: Case
     scene: Scene
     solved: SolvedScene
     organs: Sequence[Patch]
     made: list[np.ndarray]
+    drawn: list[Region | None]
 
     @cached_property
     def _judged(self) -> tuple[list[Estimate], dict[Estimate, LeftOut]]:
@@ -99,6 +108,11 @@ class Fitted:
         estimates += organ_estimates(self.organs, lesions.mask(), scene, self.solved.corrected)
         if binning:
             estimates = _on_fine_grid(estimates, binning)
+        if any(self.drawn):
+            # The fit keeps the outlines' order, and drops none that is fixed.
+            held = (index for index, each in enumerate(lesions.members) if each.site.is_fixed)
+            regions = {index: region for index, region in zip(held, self.drawn, strict=True) if region}
+            estimates = as_drawn(estimates, regions, self.case.working)
         return without_normal(estimates, self.case.anatomy, keep_normal=self.case.settings.keep_normal)
 
     @cached_property

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from petjoint.io.results.folders import output_file
-from petjoint.model.edits import FORMAT_VERSION, RESHAPING, Edit, Edits
+from petjoint.model.edits import FORMAT_VERSION, Edit, Edits
 from petjoint.model.errors import PetjointError
 
 _LARGEST_BYTES = 1 << 20
@@ -67,11 +67,8 @@ def parse_edits(content: bytes, path: Path | str) -> Edits:
     if not isinstance(confirmed := record.get("confirmed", True), bool):
         raise PetjointError(f'{path}: Give "confirmed" as true or false, without quotes.')
     edits = [edit_of(entry, f"{path}, edit {number}") for number, entry in enumerate(record["edits"], 1)]
-    if found == 1:
-        # In version 1, names and exclusions spoke of the lesions as they were in the end.
-        edits.sort(key=lambda edit: (edit.action not in RESHAPING, edit.action != "merge"))
     try:
-        return Edits(tuple(edits), record.get("kept_mm"), confirmed)
+        return Edits(tuple(edits), record.get("kept_mm"), confirmed, in_order=found != 1)
     except PetjointError as error:
         raise PetjointError(f"{path}, kept_mm: {error}") from None
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage.segmentation import watershed
 
 from petjoint.lesions.detection.outlines import fill_core, tight
-from petjoint.lesions.edits.locating import Locator, box_at
+from petjoint.lesions.edits.locating import Locator, box_at, union_in
 from petjoint.lesions.fitting.lesions import LEAST_FWHM_VOX
 from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_box
 from petjoint.model.psf import Psf
@@ -35,9 +35,7 @@ def outline_at(
     fwhm_vox = np.maximum(psf.fwhm_mm / scene.spacing_mm, LEAST_FWHM_VOX)
     radius = float(np.linalg.norm((points[-1] - points[0]) / fwhm_vox))
     box = grow_box(box_at(points[0], max(_RADII[-1], radius + _MASS_RING) * fwhm_vox), 2, denoised.shape)
-    taken = np.zeros(box_shape(box), bool)
-    for outline in outlines:
-        taken |= outline.within(box)
+    taken = union_in(box, outlines)
     click = tuple(voxel - box_start(box))
     if taken[click]:
         return None

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from petjoint.lesions.edits.locating import union_in
 from petjoint.lesions.estimates import Estimate
 from petjoint.model.edits import IN_EXCLUDED, OUTSIDE
-from petjoint.model.image import Box, Image
-from petjoint.model.patch import Patch, box_shape, box_start
+from petjoint.model.image import Image
+from petjoint.model.patch import Patch, box_start
 
 CLIPPED = "crosses a region's border"
 
@@ -24,8 +25,8 @@ def clipped(
 ) -> dict[str, Estimate]:
     """The lesion's parts by the reason to leave each out, which is empty for the part that counts."""
     box, mask = lesion.mask.box, lesion.mask.values
-    outside = ~_union(within, box) if within else np.zeros(mask.shape, bool)
-    struck = _union(exclude, box)
+    outside = ~union_in(box, within) if within else np.zeros(mask.shape, bool)
+    struck = union_in(box, exclude)
     if (struck & mask).any():
         struck |= _halo(mask & ~struck, struck, denoised.data[box], denoised.spacing_mm / fwhm_mm)
     sides = {"": ~outside & ~struck, OUTSIDE: outside, IN_EXCLUDED: struck & ~outside}
@@ -35,13 +36,6 @@ def clipped(
     # The voxels that are only partly inside the lesion go with the nearest of its own.
     nearest = tuple(ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True))
     return {reason: _part(lesion, side[nearest], corrected[box]) for reason, side in sides.items()}
-
-
-def _union(masks: Sequence[Patch], box: Box) -> np.ndarray:
-    union = np.zeros(box_shape(box), bool)
-    for mask in masks:
-        union |= mask.within(box)
-    return union
 
 
 def _halo(

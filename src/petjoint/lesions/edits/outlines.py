@@ -1,70 +1,74 @@
 """Changing the first outlines as a reviewer asks, so that they are fitted like any others."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import apply_affine
 
 from petjoint.lesions.edits.adding import outline_at
-from petjoint.lesions.edits.locating import Locator, heart_of
+from petjoint.lesions.edits.locating import Locator, heart_of, union_in
 from petjoint.lesions.edits.reshaping import cut, resized, split
 from petjoint.model.edits import RESHAPING, Edit
-from petjoint.model.patch import Patch, box_start
+from petjoint.model.patch import Patch, box_between, box_start
 from petjoint.model.psf import Psf
 from petjoint.restoration.scene import Scene
 
 
 @dataclass(frozen=True)
-class EditedOutlines:
-    """`made` has, for each edit that changes outlines, an RAS point in each that it made: none if it failed.
+class Outlines:
+    """`fixed` are those of the `lesions` that the fit must not move. `organs` are not fitted at all."""
 
-    The `fixed` outlines are the user's own, and the fit must not move them.
-    """
-
-    outlines: list[Patch]
-    fixed: frozenset[Patch]
-    made: list[np.ndarray]
+    lesions: list[Patch]
+    fixed: Sequence[Patch]
+    organs: Sequence[Patch]
 
 
 def edit_outlines(
-    edits: Sequence[Edit],
-    outlines: list[Patch],
-    fixed: Collection[Patch],
-    scene: Scene,
-    affine: np.ndarray,
-    denoised: np.ndarray,
-    psf: Psf,
-) -> EditedOutlines:
-    """The edits, in their order. `affine` is that of the image that the scene is a part of."""
-    to_voxels, start, fwhm_mm = np.linalg.inv(affine), box_start(scene.body.box), psf.mean_fwhm_mm
-    outlines, fixed, made = list(outlines), set(fixed), []
+    edits: Sequence[Edit], first: Outlines, scene: Scene, affine: np.ndarray, denoised: np.ndarray, psf: Psf
+) -> tuple[Outlines, list[np.ndarray]]:
+    """The outlines after the edits, and for each edit of them an RAS point in each outline that it made.
+
+    An edit that failed has none. `affine` is that of the image that the scene is a part of.
+    """
+    to_voxels, start, spacing_mm = np.linalg.inv(affine), box_start(scene.body.box), scene.spacing_mm
+    outlines, fixed, organs, made = list(first.lesions), set(first.fixed), list(first.organs), []
     for edit in (edit for edit in edits if edit.action in RESHAPING):
         points = apply_affine(to_voxels, edit.points_mm) - start
-        locator = Locator(outlines, scene.spacing_mm, psf)
-        owners = np.array([locator.find(point) for point in points[: len(edit.in_lesions_mm)]])
-        anchors, parts = points[: len(owners)], {}
+        anchors = points[: len(edit.in_lesions_mm)]
         if edit.action == "add":
             added = outline_at(points, outlines, scene, denoised, psf)
             outlines += [added] if added else []
-            anchors = anchors if added else anchors[:0]
-        elif None in owners:
+            made.append(apply_affine(affine, anchors[: bool(added)] + start))
+            continue
+        # To reshape an organ is to take it for a lesion.
+        for organ in [organ for organ in organs if _is_pointed_at(organ, outlines, anchors)]:
+            organs.remove(organ)
+            outlines.append(Patch(organ.box, organ.values & ~union_in(organ.box, outlines)))
+        owners = np.array(list(map(Locator(outlines, spacing_mm, psf).find, anchors)))
+        parts = {}
+        if None in owners:
             anchors = anchors[:0]
         elif edit.action == "split":
             for index in set(owners.tolist()):
                 parts[index] = split(
-                    outlines[index], points[owners == index], denoised, scene.spacing_mm, fwhm_mm
+                    outlines[index], points[owners == index], denoised, spacing_mm, psf.mean_fwhm_mm
                 )
         elif edit.action == "cut":
             along = to_voxels[:3, :3] @ np.array(edit.along)
-            parts[owners[0]] = halves = cut(outlines[owners[0]], points[1:], along, scene.spacing_mm)
+            parts[owners[0]] = halves = cut(outlines[owners[0]], points[1:], along, spacing_mm)
             anchors = np.array([heart_of(half, denoised) for half in halves]) if halves[1:] else anchors[:0]
         else:
             whole, voxels = outlines[owners[0]], round((edit.volume_ml or 0) / scene.voxel_ml)
-            others = [other for other in outlines if other is not whole]
-            parts[owners[0]] = [resized(whole, voxels, others, denoised, psf.fwhm_mm / scene.spacing_mm)]
+            parts[owners[0]] = [resized(whole, voxels, outlines, denoised, psf.fwhm_mm / spacing_mm)]
+            anchors = heart_of(parts[owners[0]][0], denoised)[None]
             fixed.add(whole)
         fixed.update(part for index, own in parts.items() if outlines[index] in fixed for part in own)
         outlines = [part for index, whole in enumerate(outlines) for part in parts.get(index, [whole])]
         made.append(apply_affine(affine, anchors + start))
-    return EditedOutlines(outlines, frozenset(fixed.intersection(outlines)), made)
+    return Outlines(outlines, [each for each in outlines if each in fixed], organs), made
+
+
+def _is_pointed_at(organ: Patch, lesions: list[Patch], points: np.ndarray) -> bool:
+    voxels = (box_between(voxel, voxel + 1) for voxel in points.round())
+    return any(organ.within(voxel).any() and not union_in(voxel, lesions).any() for voxel in voxels)

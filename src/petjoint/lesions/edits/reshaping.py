@@ -6,7 +6,8 @@ from scipy.spatial import KDTree
 from skimage.segmentation import watershed
 
 from petjoint.lesions.detection.outlines import tight
-from petjoint.model.patch import Patch, box_shape, box_start, grow_box
+from petjoint.lesions.edits.locating import union_in
+from petjoint.model.patch import Patch, box_start, grow_box
 
 # Where uptake has no valley between two points, a split falls midway. In shares of the peak, per FWHM.
 _COMPACTNESS = 0.05
@@ -57,9 +58,7 @@ def resized(
     growth = np.cbrt(max(voxels / np.count_nonzero(outline.values), 1)) - 1
     margin_vox = np.ceil(growth * max(outline.values.shape) + 2 * fwhm_vox).astype(int)
     box = grow_box(outline.box, margin_vox, denoised.shape)
-    inside, free = outline.within(box), np.ones(box_shape(box), bool)
-    for other in others:
-        free &= ~other.within(box)
+    inside, free = outline.within(box), ~union_in(box, others)
     beyond, depth = (ndimage.distance_transform_edt(side, 1 / fwhm_vox) for side in (~inside, inside))
     scores = np.log(np.maximum(denoised[box], 1e-3)) + depth - beyond
     shrinks = voxels < np.count_nonzero(inside)

@@ -105,7 +105,7 @@ function choose(id, go) {
 
 function clickedImage(pointMm, label, isAir) {
   if (task?.action === "add" || task?.action === "mass") {
-    if (!task.points.length && label) return prompt(`That is inside lesion ${label}. To give it an outline of its own, use Split or Cut.`);
+    if (!task.points.length && label && !review.preview.lesions.get(label)?.is_background) return prompt(`That is inside lesion ${label}. To give it an outline of its own, use Split or Cut.`);
     if (!task.points.length && isAir && task.action === "add") return prompt("There is no uptake there. Click the middle of the missed lesion.");
     task.points.push(pointMm);
     if (task.action === "mass" && task.points.length < 2) return show();

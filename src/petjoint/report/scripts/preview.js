@@ -131,11 +131,11 @@ class Preview {
 
   /** A split leaves a sum much as it is, but an addition, a new size or a part on its own has no figures yet. */
   total(column) {
+    const changing = new Set([...this.pieces.values()].filter(({ resized, fate }) => resized || fate === "to be removed").map(({ row }) => row));
     let sum = 0;
     for (const [label, rows] of Map.groupBy(this.liveRows, ({ pieces }) => pieces[0].row)) {
-      const counted = rows.filter(({ counts }) => counts);
-      const isWhole = counted.length === rows.length && this.rows.every((row) => row.pieces[0].row !== label || row.fate !== "to be removed");
-      if (counted.length) sum += label && isWhole && !rows.some(({ pieces }) => pieces.some(({ resized }) => resized)) ? this.lesions.get(label)[column] : NaN;
+      const isKnown = label && !changing.has(label) && rows.every(({ counts }) => counts);
+      if (rows.some(({ counts }) => counts)) sum += isKnown ? this.lesions.get(label)[column] : NaN;
     }
     return sum;
   }
