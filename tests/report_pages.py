@@ -4,7 +4,12 @@ import numpy as np
 from playwright.sync_api import expect
 from review_scene import AFFINE, CAPSULE_ENDS, FAINT
 
-CHROMIUM_FLAGS = ["--disable-background-networking", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-gpu-compositing",
+    "--use-angle=swiftshader",
+    "--enable-unsafe-swiftshader",
+]
 PATIENCE_MS = 60_000
 WITHOUT_WEBGL = """
 const getContext = HTMLCanvasElement.prototype.getContext;
@@ -58,6 +63,13 @@ class Report:
         text = self.page.inner_text("#position")
         return np.array(text.removeprefix("RAS").removesuffix("mm").split(","), float)
 
+    def wheel(self, step_px, times):
+        """Over the axial plane."""
+        turn = """(canvas, [deltaY, times]) => {
+            while (times--) canvas.dispatchEvent(new WheelEvent("wheel", { deltaY }));
+        }"""
+        self.page.eval_on_selector("#marks", turn, [step_px, times])
+
     def pixels_of(self, *points_mm):
         """Scroll the axial plane to the points' slice, and give their pixels. Two clicks give its scale."""
         page = self.page
@@ -73,10 +85,8 @@ class Report:
         first, second = self._axial
         # Further right and down on the screen is towards the patient's left and back.
         assert (second < first).all()
-        page.mouse.move(*middle)
         slices = round((points_mm[0][2] - self.cursor_mm()[2]) / AFFINE[2, 2])
-        for _ in range(abs(slices)):
-            page.dispatch_event("#marks", "wheel", {"deltaY": 100 * int(np.sign(slices))})
+        self.wheel(100 * int(np.sign(slices)), abs(slices))
         assert abs(self.cursor_mm()[2] - points_mm[0][2]) < 2
         return [middle - 100 + 200 * (point[:2] - first) / (second - first) for point in points_mm]
 

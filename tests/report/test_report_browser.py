@@ -115,8 +115,7 @@ def test_the_images_can_be_read_and_edited_with_a_mouse(open_report, folder, pla
         "corrected": plain.corrected,
     }.items():
         assert float(page.inner_text(f"#value-{name}")) == pytest.approx(value_at(image, at_mm), rel=0.006)
-    for _ in range(15):
-        page.dispatch_event("#marks", "wheel", {"deltaY": 5})
+    report.wheel(5, times=15)
     assert report.cursor_mm()[2] - at_mm[2] == pytest.approx(AFFINE[2, 2])
 
     # The patient's left, where the node and the capsule are, is on the right.

@@ -118,12 +118,16 @@ class Planes {
     Object.assign(this.pet, { cal_min: 0, cal_max: 1 });
     this.niivue.opts.backColor = this.view.light ? [1, 1, 1, 1] : [0, 0, 0, 1];
     this.niivue.updateGLVolume();
+    this.slices = null;
   }
 
   draw() {
     const { volumes, view } = this;
     this.niivue.scene.crosshairPos = Float32Array.from(view.cursor, (voxel, axis) => (voxel + 0.5) / volumes.shape[axis]);
-    this.niivue.drawScene();
+    // Most redraws change only the outlines, and without a graphics card the slices are slow.
+    const slices = [view.cursor, view.centre, view.zoom, $("#slices").clientWidth, $("#slices").clientHeight].join();
+    if (slices !== this.slices) this.niivue.drawScene();
+    this.slices = slices;
     const context = freshContext($("#marks"));
     const strides = [1, volumes.shape[0], volumes.shape[0] * volumes.shape[1]];
     for (const plane of PLANES) {
