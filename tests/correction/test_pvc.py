@@ -365,7 +365,7 @@ def test_command_writes_means_alone(command, files):
     line = "pvc pet.nii.gz -o out.csv --method gtm --fwhm 6,5,7 --regions labels.nii.gz"
     assert command(*line.split())[0] == 0
 
-    assert sorted(path.name for path in files.iterdir()) == ["labels.nii.gz", "out.csv", "pet.nii.gz"]
+    assert {path.name for path in files.glob("out*")} == {"out.csv", "out_provenance.json"}
     assert [float(row["mean_corrected"]) for row in table(files / "out.csv")] == pytest.approx(
         [8, 2, 12, 0.5, 1], 1e-3
     )

@@ -32,12 +32,14 @@ def thumbnail(result: Result) -> str:
     corrected = shown.images["corrected"]
     # This scale shows both the body and the inside of a hot tumour.
     greys = np.log1p(corrected.data.max(axis=1, keepdims=True).clip(0) / (_KNEE_LEVELS * shown.level))
+    # What counts is drawn in front of what is excluded, which takes the label 1.
+    counted = np.isin(shown.labels, [lesion.label for lesion in result.table], kind="table")
     return projection(
         replace(corrected, data=greys),
         "coronal",
         top=max(1.15 * greys.max(), math.log1p(_LEAST_TOP_LEVELS / _KNEE_LEVELS)),
-        labels=shown.labels,
-        muted=[lesion.label for lesion in result.excluded],
+        labels=shown.labels * counted + (shown.labels > 0),
+        muted=[1],
         size_px=_THUMBNAIL_PX,
     ).uri
 
