@@ -204,7 +204,7 @@ def test_a_series_in_a_flat_folder_is_read_without_its_siblings(tmp_path, monkey
 
     scans = petjoint.batch(tmp_path / "export", tmp_path / "out", fwhm_mm=7).scans
 
-    assert [scan.status for scan in scans] == ["done"] * 3
+    assert [scan.error for scan in scans] == [""] * 3
     # Each reads its five slices, the first of them twice, and the damaged file that may be its own.
     assert len(opened) == 3 * 7
     assert all("could not be read" in scan.summary["warnings"] for scan in scans)

@@ -60,4 +60,4 @@ def test_a_link_or_the_other_half_of_a_pair_is_the_same_scan(tmp_path):
         Path(name).write_text(name)
     Path("link.nii").symlink_to("two.nii")
     assert ids_of("one.hdr", "one.img", "two.nii", "link.nii", tmp_path / "x/../two.nii") == ["one", "two"]
-    assert ids_of("*") == ["link", "one"]
+    assert ids_of("*", "../mistyped.nii") == ["link", "one", "mistyped"]

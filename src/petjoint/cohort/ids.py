@@ -41,10 +41,13 @@ def with_ids(jobs: Sequence[Job], output: Path) -> list[Job]:
     ids = _earlier_ids(nameless, output, dict(records))
     # Some file systems ignore case.
     taken = given | {name.casefold() for name in records}
-    for index, name in zip(nameless, _readable_names(list(nameless.values())), strict=True):
-        if index not in ids:
-            ids[index] = next(each for each in _numbered(name) if each.casefold() not in taken)
-            taken.add(ids[index].casefold())
+    # A mistyped path has no say in the others' ids, which last.
+    for exists in (True, False):
+        group = {index: job for index, job in nameless.items() if job.path.exists() == exists}
+        for index, name in zip(group, _readable_names(list(group.values())), strict=True):
+            if index not in ids:
+                ids[index] = next(each for each in _numbered(name) if each.casefold() not in taken)
+                taken.add(ids[index].casefold())
     return [replace(job, id=ids.get(index, job.id)) for index, job in enumerate(jobs)]
 
 
@@ -92,7 +95,7 @@ def _readable_names(jobs: Sequence[Job]) -> list[str]:
         telling = [part for part in paths[0][-len(shown) :] if not _GENERIC.fullmatch(part)]
         return [_plain((telling or paths[0])[-1], _NAME_LENGTH)] * len(jobs)
     names: list[tuple[str, ...]] = [()] * len(paths)
-    for depth in range(max(map(len, paths))):
+    for depth in range(max(map(len, paths), default=0)):
         longer = [name + path[depth : depth + 1] for name, path in zip(names, paths, strict=True)]
         if len(set(longer)) > len(set(names)):
             names = longer

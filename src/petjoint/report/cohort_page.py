@@ -33,7 +33,7 @@ def thumbnail(result: Result) -> str:
     # This scale shows both the body and the inside of a hot tumour.
     greys = np.log1p(corrected.data.max(axis=1, keepdims=True).clip(0) / (_KNEE_LEVELS * shown.level))
     # What counts is drawn in front of what is excluded, which takes the label 1.
-    counted = np.isin(shown.labels, [lesion.label for lesion in result.table], kind="table")
+    counted = np.isin(shown.labels, [lesion.label for lesion in result.table])
     return projection(
         replace(corrected, data=greys),
         "coronal",
