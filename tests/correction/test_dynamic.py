@@ -1,12 +1,15 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from small_scans import FWHM_MM, GRID, LARGE, SMALL, blurred
 
 import petjoint
-from petjoint import Image, PetjointError
+from petjoint import Image, PetjointError, Steps
+from petjoint.correction.tissue import no_correction
 from petjoint.model.image import FrameTimes
+from petjoint.restoration.denoising import no_denoising
 from petjoint.workflow.dynamic import sum_frames
 
 # Tissue and the two lesions, which start colder than their surroundings.
@@ -114,3 +117,34 @@ def test_missing_voxels_in_a_frame_are_reported(scan):
 
 def test_one_frame_may_be_chosen_by_its_number():
     assert sum_frames(STEPS, 4).data == pytest.approx(4)
+
+
+def test_each_point_has_an_interval_that_holds_the_truth_and_widens_with_noise(scan, frames):
+    def ends(result):
+        return np.reshape(
+            [(each.mean_corrected_low, each.mean_corrected_high) for each in result.curves], (2, 5, 2)
+        ).T
+
+    low, high = ends(frames)
+    assert ((low <= TRUE[:, 1:]) & (TRUE[:, 1:] <= high)).all()
+    quiet, noisy = (
+        np.ptp(
+            ends(petjoint.run(with_first_frame(scan, blurred(*TRUE[2], noise=noise)), FWHM_MM))[:, 0], axis=0
+        )
+        for noise in (0.05, 0.5)
+    )
+    assert (noisy > 1.3 * quiet).all()
+
+
+def test_frames_go_through_the_given_steps(scan):
+    result = petjoint.run(scan, FWHM_MM, steps=Steps(denoiser=no_denoising, corrector=no_correction))
+    np.testing.assert_allclose(result.corrected.data[LARGE > 0], scan.data[LARGE > 0], rtol=1e-4)
+
+
+def test_frames_lose_their_overshoot_as_a_static_scan_does():
+    made = petjoint.simulate("nema", contrast=8, overshoot=True, shape=(80, 80, 24), noise=0.05)
+    twice = replace(made.scan, data=np.stack([0.5 * made.scan.data, 1.5 * made.scan.data], axis=3))
+    spheres, static = made.lesions.data > 0, petjoint.run(made.scan, made.psf).corrected.data
+    peaks = petjoint.run(twice, made.psf).corrected.data[spheres].max(axis=0) / (0.5, 1.5)
+    assert peaks == pytest.approx([static[spheres].max()] * 2, rel=0.03)
+    assert peaks.max() < 1.2 * made.table[0].mean

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import cache
 
+import nibabel
 import numpy as np
 import pytest
+import small_scans
 from scipy import ndimage
 
 import petjoint
@@ -132,3 +134,17 @@ def test_an_interval_too_wide_to_use_is_flagged():
 def test_the_exact_fwhm_is_not_questioned_among_soft_and_tiny_lesions():
     lung = petjoint.simulate("lung", seed=11)
     assert not any("FWHM" in warning for warning in petjoint.run(lung.scan, lung.psf).warnings)
+
+
+def test_the_table_follows_from_the_saved_images(tmp_path):
+    result = petjoint.run(petjoint.Image(small_scans.blurred(), small_scans.GRID), small_scans.FWHM_MM)
+    result.save(tmp_path / "out")
+    labels, fractions, activity = (
+        nibabel.load(tmp_path / "out" / f"{name}.nii.gz").get_fdata()
+        for name in ("fraction_labels", "fractions", "fraction_activity")
+    )
+    assert len(result.table) == 2
+    for row in result.table:
+        voxels = fractions[labels == row.label].sum()
+        assert 0.027 * voxels == pytest.approx(row.volume_ml, rel=1e-4)
+        assert activity[labels == row.label].sum() / voxels == pytest.approx(row.mean_corrected, rel=1e-4)

@@ -9,10 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from petjoint.correction.sharpening import sharpen
-from petjoint.kernels.piecewise import interpolate, soft_sums
-from petjoint.kernels.threads import parallel_map, slabs, summed, voxelwise
+from petjoint.kernels.threads import summed, voxelwise
 from petjoint.lesions.fitting.lesions import Lesions
-from petjoint.model.patch import Patch
 from petjoint.restoration.classes import Classes
 
 # Where a lesion spills more than this share of the tissue, what is left beside it is mostly the PSF's error.
@@ -48,41 +46,3 @@ def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions
     return voxelwise(
         lambda part, hidden: part * (1 + share * ~hidden), corrected, lesions.hidden, out=corrected
     )
-
-
-class SoftClasses:
-    """Classes as regions. A voxel between two class means belongs partly to each.
-
-    Hard classes would draw a false edge wherever a smooth slope of uptake crosses a threshold.
-    """
-
-    def __init__(self, image: np.ndarray, class_means: np.ndarray) -> None:
-        self.shape = image.shape
-        highest = max(float(image.max()), 1e-3)
-        # A class too near either end could not be told apart from it.
-        between = class_means[(class_means > 0.05) & (class_means < 0.95 * highest)]
-        self.levels = np.array([0, *between, highest])
-        self._positions = _mapped(image, self.levels, np.arange(len(self)))
-
-    def __len__(self) -> int:
-        return self.levels.size
-
-    def fractions(self, index: int) -> Patch:
-        shares = _mapped(self._positions, index + np.array([-1, 0, 1]), np.array([0, 1, 0]))
-        return Patch.whole(shares)
-
-    def sums(self, patch: Patch) -> np.ndarray:
-        positions, values = self._positions[patch.box], patch.values
-        parts = parallel_map(
-            lambda slab: soft_sums(positions[slab].ravel(), values[slab].ravel(), len(self)),
-            slabs(values.shape),
-        )
-        return np.sum(parts, axis=0)
-
-    def paint(self, means: np.ndarray) -> np.ndarray:
-        return _mapped(self._positions, np.arange(len(self)), means)
-
-
-def _mapped(image: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    knots, heights = knots.astype(float), heights.astype(float)
-    return voxelwise(lambda part: interpolate(np.ascontiguousarray(part, np.float32), knots, heights), image)

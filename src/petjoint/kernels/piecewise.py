@@ -20,19 +20,3 @@ def interpolate(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> n
             for i in range(some.size):
                 out[i] += slope * min(max(some[i] - left, np.float32(0)), width)
     return result
-
-
-@kernel
-def soft_sums(positions: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """A voxel at position 2.25 gives three quarters of its value to class 2, and the rest to class 3."""
-    sums = np.zeros(count)
-    for start in range(0, values.size, _BLOCK):
-        where, some = positions[start : start + _BLOCK], values[start : start + _BLOCK]
-        if not np.count_nonzero(some):
-            continue
-        for index in range(count):
-            total = np.float32(0)
-            for i in range(some.size):
-                total += some[i] * max(np.float32(1) - abs(where[i] - np.float32(index)), np.float32(0))
-            sums[index] += total
-    return sums

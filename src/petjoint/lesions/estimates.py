@@ -22,7 +22,7 @@ _SPILL_IN_SHARE = 0.05
 _POOR_MISFIT = 4.0
 # An interval whose ends are further apart than this factor says little.
 _USABLE_SPAN = 2.5
-_SDS_IN_95 = 1.96
+SDS_IN_95 = 1.96
 # The fit allows for more error in the model than most scans bring, and the terms below count it too.
 _SHARE_OF_FIT_SD = 0.62
 # For the volume, the mean and the total: what the model cannot see, and how much more without a phantom.
@@ -46,7 +46,7 @@ class Quantity:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval."""
-        factor = float(np.exp(_SDS_IN_95 * min(self.log_sd, _WIDEST_LOG_SD)))
+        factor = float(np.exp(SDS_IN_95 * min(self.log_sd, _WIDEST_LOG_SD)))
         return self.value / factor, self.value * factor
 
 
@@ -116,7 +116,7 @@ def _estimate(scene: Scene, lesion: FittedLesion, spill_in: np.ndarray, psf: Psf
         CUT_OFF: (inside == 0).any() or (inside == np.array(scene.body.smooth.shape) - 1).any(),
         SPILL_IN: spill_in[mask.values].mean() > _SPILL_IN_SHARE * lesion.spill[mask.values].mean(),
         POOR_FIT: lesion.posterior.misfit > _POOR_MISFIT,
-        UNSURE: 2 * _SDS_IN_95 * max(volume_sd, mean_sd) > np.log(_USABLE_SPAN),
+        UNSURE: 2 * SDS_IN_95 * max(volume_sd, mean_sd) > np.log(_USABLE_SPAN),
     }
     filled = np.nonzero(fractions.values)
     return Estimate(

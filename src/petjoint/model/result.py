@@ -74,6 +74,8 @@ class CurvePoint(FixedRow):
     duration_s: float | None
     mean: float
     mean_corrected: float
+    mean_corrected_low: float
+    mean_corrected_high: float
     unit: str
 
 
@@ -130,6 +132,8 @@ class Result:
     fractions
         For each row of `table`, the share of each voxel that is inside it: `values`, for the
         voxels `scan.data[box]`.
+    uptakes
+        For the same voxels, the corrected uptake of that share.
     excluded, excluded_lesions
         The rows and labels of what is left out. They are not in `table` or `lesions`.
     reviewed
@@ -154,6 +158,7 @@ class Result:
     lesions: Image
     table: tuple[Lesion, ...]
     fractions: tuple[Patch, ...]
+    uptakes: tuple[Patch, ...]
     excluded: tuple[Lesion, ...]
     excluded_lesions: Image
     given: Given

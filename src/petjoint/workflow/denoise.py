@@ -91,5 +91,12 @@ def _denoise_frames(
             # A frame that precedes the tracer shows no body.
             denoised[..., frame], notes = volume.data, (NOT_DENOISED,)
         skipped += bool(notes)
-    note = f"Denoising skipped {counted(skipped, 'frame')} in which no noise could be measured."
-    return denoised, (note,) if skipped else ()
+    return denoised, frames_not_denoised(skipped)
+
+
+def frames_not_denoised(count: int) -> tuple[str, ...]:
+    return (
+        (f"Denoising skipped {counted(count, 'frame')} in which no noise could be measured.",)
+        if count
+        else ()
+    )

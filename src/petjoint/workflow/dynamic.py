@@ -1,19 +1,23 @@
 """Dynamic scans: lesions are found on the sum of the frames, and then every frame is corrected."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from petjoint.correction.frames import FrameCorrector
+from petjoint.lesions.estimates import SDS_IN_95
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch
 from petjoint.model.result import CurvePoint, Result
-from petjoint.workflow.denoise import denoise
+from petjoint.workflow.denoise import frames_not_denoised
+from petjoint.workflow.frame_solving import FrameSolver, SolvedFrame
+from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.solving import Fitted
 
 log = logging.getLogger(__name__)
 
@@ -44,62 +48,86 @@ def sum_frames(scan: Image, frames: Frames | None = None) -> Image:
     return replace(scan, data=total, frames=None, acquisition=facts, notes=notes)
 
 
-def correct_frames(scan: Image, result: Result) -> Result:
-    """Denoise and correct each frame of a dynamic scan, with the lesions that `run` found on its sum."""
-    count = scan.data.shape[3]
-    labels = [lesion.label for lesion in result.table]
-    in_lesions = np.nonzero(result.lesions.data)
-    means, corrected_means = np.empty((2, count, len(labels)))
-    corrected = np.empty(scan.data.shape, np.float32, order="F")
-    denoised = denoise(scan)
-    summed = result.corrected.canonical()
-    sigma_vox = result.psf.sigma_vox(summed.spacing_mm)
-    corrector = FrameCorrector(
-        (*(patch.moved(scan, summed) for patch in result.fractions), *_excluded(result)),
-        [lesion.mean_corrected for lesion in result.table],
-        result.scan.canonical().data,
-        summed.data,
-        result.classes.canonical().data,
-        sigma_vox,
-    )
+def correct_frames(scan: Image, fitted: Fitted, result: Result) -> Result:
+    """Denoise and correct each frame of a dynamic scan, with the lesions that were fitted to its sum."""
+    count, working, rows = scan.data.shape[3], fitted.case.working, result.table
+    frames, in_lesions = FrameSolver(fitted), np.nonzero(result.lesions.data)
+    shares = [
+        _Shares.of(
+            fractions.moved(scan, working),
+            uptake.moved(scan, working),
+            frames.owners,
+            len(fitted.solved.lesions.members),
+        )
+        for fractions, uptake in zip(result.fractions, result.uptakes, strict=True)
+    ]
+    denoised, corrected = (np.empty(scan.data.shape, np.float32, order="F") for _ in range(2))
+    curves: list[list[CurvePoint]] = [[] for _ in rows]
+    skipped = 0
     for frame in range(count):
         log.info("Correcting frame %d of %d", frame + 1, count)
         measured = _finite(scan.data[..., frame])
-        working = (
-            Image(data, scan.affine).canonical().data for data in (measured, denoised.data[..., frame])
+        solved = frames.solve(replace(working, data=Image(measured, scan.affine).canonical().data))
+        denoised[..., frame], corrected[..., frame] = map(
+            scan.from_canonical, (solved.denoised, solved.corrected)
         )
-        volume, region_means = corrector.correct(*working)
-        corrected_means[frame] = region_means[: len(labels)]
-        corrected[..., frame] = scan.from_canonical(volume)
-        if labels:
-            means[frame] = ndimage.mean(measured[in_lesions], result.lesions.data[in_lesions], labels)
-    curves = tuple(
-        CurvePoint(
-            label=lesion.label,
-            name=lesion.name,
-            **scan.frame_columns(frame),
-            mean=float(means[frame, row]),
-            mean_corrected=float(corrected_means[frame, row]),
-            unit=scan.unit,
+        skipped += solved.is_skipped
+        means = (
+            ndimage.mean(measured[in_lesions], result.lesions.data[in_lesions], [row.label for row in rows])
+            if rows
+            else ()
         )
-        for row, lesion in enumerate(result.table)
-        for frame in range(count)
+        for row, share, mean, curve in zip(rows, shares, means, curves, strict=True):
+            value = row.mean_corrected * share.gain(solved)
+            # The table's doubt is one of size, which all frames share. The frame's noise comes on top.
+            low, high = (
+                value * (end / row.mean_corrected - 1)
+                for end in (row.mean_corrected_low, row.mean_corrected_high)
+            )
+            noise = SDS_IN_95 * row.mean_corrected * float(share.of_members @ solved.gain_sds)
+            point = CurvePoint(
+                label=row.label,
+                name=row.name,
+                **scan.frame_columns(frame),
+                mean=float(mean),
+                mean_corrected=value,
+                mean_corrected_low=value - math.hypot(low, noise),
+                mean_corrected_high=value + math.hypot(high, noise),
+                unit=scan.unit,
+            )
+            curve.append(point)
+    notes = working_copy(scan).notes + (
+        frames_not_denoised(skipped) if fitted.case.settings.denoising else ()
     )
     return replace(
         result,
-        denoised=denoised,
-        corrected=replace(denoised, data=corrected),
-        curves=curves,
+        denoised=replace(scan, data=denoised, notes=()),
+        corrected=replace(scan, data=corrected, notes=()),
+        curves=tuple(point for curve in curves for point in curve),
         of_sum=result,
-        warnings=tuple(dict.fromkeys(result.warnings + denoised.notes)),
+        warnings=tuple(dict.fromkeys(result.warnings + notes)),
     )
 
 
-def _excluded(result: Result) -> list[Patch]:
-    """A bladder that was left out of the table still spills into its neighbours."""
-    labels = result.excluded_lesions.canonical().data
-    boxes = enumerate(ndimage.find_objects(labels), 1)
-    return [Patch(box, (labels[box] == label).astype(np.float32)) for label, box in boxes if box]
+@dataclass(frozen=True, eq=False)
+class _Shares:
+    """How a row's total is shared between fitted lesions, which may be several, and other voxels."""
+
+    of_members: np.ndarray
+    unfitted: Patch
+
+    @classmethod
+    def of(cls, fractions: Patch, uptake: Patch, owners: np.ndarray, members: int) -> "_Shares":
+        own, activity = owners[fractions.box], fractions.values * uptake.values
+        totals = np.bincount(own.ravel(), activity.ravel(), members + 1)
+        return cls(
+            totals[1:] / totals.sum(), Patch(fractions.box, fractions.values * (own == 0) / totals.sum())
+        )
+
+    def gain(self, frame: SolvedFrame) -> float:
+        return float(
+            self.of_members @ frame.gains + np.sum(self.unfitted.values * frame.corrected[self.unfitted.box])
+        )
 
 
 def _finite(volume: np.ndarray) -> np.ndarray:

@@ -107,7 +107,6 @@ def run(
         )
         how = provenance(run, arguments, replace(working, provenance=scan.provenance))
         case = Case(replace(static, provenance={}), working, settings, steps or Steps(), given)
-        result = replace(
-            case.fit(case.draft(), given.edits).result(given.edits), anatomy=anatomy, provenance=how
-        )
-        return correct_frames(scan, result) if scan.is_dynamic else result
+        fitted = case.fit(case.draft(), given.edits)
+        result = replace(fitted.result(given.edits), anatomy=anatomy, provenance=how)
+        return correct_frames(scan, fitted, result) if scan.is_dynamic else result

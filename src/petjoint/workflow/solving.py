@@ -1,6 +1,6 @@
 """The joint solution in three stages, so that a review repeats only what its edits change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -126,6 +126,24 @@ class Fitted:
         classes = binning.fine(scene.restore_classes(solved.classes.labels), 0)
         return masked_as(denoised, measured), masked_as(corrected, measured), classes
 
+    def painted(self, values: Iterable[np.ndarray]) -> np.ndarray:
+        """An image in the working layout, from a flat image of each fitted lesion's inner box."""
+        image = np.zeros(self.case.binned.data.shape, np.float32)
+        for lesion, own in zip(self.solved.lesions.members, values, strict=True):
+            patch = self.scene.place(lesion.site.patch(own * (lesion.crisp > 0)))
+            image[patch.box] += patch.values
+        return self.case.binning.fine(image, 0)
+
+    @cached_property
+    def _uptake(self) -> np.ndarray:
+        return self.painted(each.uptake * self.scene.body.level for each in self.solved.lesions.members)
+
+    def _uptake_of(self, estimate: Estimate) -> Patch:
+        """The fitted uptake where there is one, scaled so that it gives the row's mean."""
+        fractions, mean = estimate.fractions, estimate.mean.value
+        uptake = np.where(self._uptake[fractions.box] > 0, self._uptake[fractions.box], np.float32(mean))
+        return Patch(fractions.box, uptake * float(mean / np.average(uptake, weights=fractions.values)))
+
     def result(self, edits: Edits | None) -> Result:
         """The edits must change the outlines as those did that this was fitted with."""
         scene, solved, scan, working = self.scene, self.solved, self.case.scan, self.case.working
@@ -152,6 +170,7 @@ class Fitted:
             lesions=on_input_grid(label_map(working, counted), Unit.LABEL),
             table=tuple(row for row in rows if not row.excluded),
             fractions=tuple(finding.estimate.fractions.moved(working, scan) for finding in counted),
+            uptakes=tuple(self._uptake_of(finding.estimate).moved(working, scan) for finding in counted),
             excluded=tuple(row for row in rows if row.excluded),
             excluded_lesions=on_input_grid(label_map(working, excluded), Unit.LABEL),
             given=given,

@@ -1,14 +1,17 @@
 """The result folder."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from petjoint.io.images.formats import write_image_file
 from petjoint.io.images.nifti import write_nifti
 from petjoint.io.results.records import write_record
 from petjoint.io.tables import write_table
 from petjoint.kernels.threads import parallel_map
+from petjoint.model.image import Image
 from petjoint.model.result import Lesion, Result, table_totals
 
 FORMAT_VERSION = 1
@@ -18,7 +21,7 @@ COLUMNS = tuple(field.name for field in fields(Lesion))
 
 def write_result(result: Result, folder: Path) -> None:
     """What was excluded has files of its own, so that no sum over the lesions' files includes it."""
-    images = {name: getattr(result, name) for name in IMAGES}
+    images = {name: getattr(result, name) for name in IMAGES} | _partial_voxels(result)
     write_table(folder / "lesions.csv", COLUMNS, map(asdict, result.table))
     if result.excluded:
         images["excluded"] = result.excluded_lesions
@@ -28,6 +31,21 @@ def write_result(result: Result, folder: Path) -> None:
         # NIfTI rounds positions to single precision, and ITK then refuses the mask beside its DICOM series.
         write_image_file(result.lesions, folder / "lesions.nrrd")
     write_record(folder / "run.json", FORMAT_VERSION, run_record(result))
+
+
+def _partial_voxels(result: Result) -> dict[str, Image]:
+    """The images from which each row's volume and corrected mean follow."""
+    labels = np.zeros_like(result.lesions.data)
+    fractions, activity = np.zeros_like(labels, np.float32), np.zeros_like(labels, np.float32)
+    for row, share, uptake in zip(result.table, result.fractions, result.uptakes, strict=True):
+        labels[share.box][share.values > fractions[share.box]] = row.label
+        fractions[share.box] += share.values
+        activity[share.box] += share.values * uptake.values
+    return {
+        "fractions": Image(fractions, result.scan.affine),
+        "fraction_labels": replace(result.lesions, data=labels),
+        "fraction_activity": replace(result.scan, data=activity),
+    }
 
 
 def run_record(result: Result) -> dict[str, Any]:

@@ -39,7 +39,8 @@ class Imaging:
         return float(np.prod([gaussian_taps(float(sigma))[0] for sigma in np.sqrt(2) * self.sigma_vox]))
 
     @cached_property
-    def _noise_share(self) -> float:
+    def noise_share(self) -> float:
+        """The same for the scan's own noise."""
         return self.scene.noise.variance_after_blur(self.sigma_vox) if self.scene.noise else 0.0
 
     def scales(self, site: Site) -> Scales:
@@ -53,7 +54,7 @@ class Imaging:
         variance = (_MODEL_ERROR * contrast) ** 2
         if noise := self.scene.noise:
             local = np.square(noise.local_sd[site.box][site.outline]).mean()
-            variance += float(self._noise_share * noise.transform.variance(max(uptake, 0)) * local)
+            variance += float(self.noise_share * noise.transform.variance(max(uptake, 0)) * local)
         return variance / self.white_share
 
 
