@@ -30,7 +30,7 @@ from petjoint.model.sphere import sphere_radius_mm
 _SIZE_SD, _LEVEL_SD, _OFFSET_SD = 0.3, 3.0, 0.02
 # Below the resolution, any smaller and hotter lesion fits as well. The prior leans to the larger by this
 # power of the volume, for one whose radius is twice the spread of an edge.
-_LEANING = 0.4
+_LEANING = 0.5
 # Before the data speak: the bumps, as a share of the radius up to a share of the spread, and the uptake's.
 _BUMP_PER_RADIUS, _BUMP_PER_SPREAD, _UNEVENNESS = 0.18, 0.5, 0.1
 # How many patches of surface the last is worth, and the share of a rim's variance that its template lacks.

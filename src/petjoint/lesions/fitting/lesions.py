@@ -28,7 +28,7 @@ _TELLING_FWHMS = 2.0
 _MOST_TELLING = 8
 # Noise whose grain is this share of the PSF's width shows that the detectors' blur was undone.
 _DECONVOLVED_GRAIN = 0.9
-_UNKNOWN_RINGING, _UNKNOWN_RINGING_SD, _RINGING_STEP = 0.5, 0.8, 0.25
+_UNKNOWN_RINGING, _UNKNOWN_RINGING_SD, _RINGING_STEP = 0.5, 0.8, 0.5
 
 
 @dataclass(frozen=True, eq=False)
