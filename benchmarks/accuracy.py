@@ -35,7 +35,7 @@ COLUMNS += ("Uptake's interval, ±",)
 
 
 def score(simulation, result):
-    """A row for each found lesion by its label, and how many others were reported, the heart in a lung scan among them."""
+    """A row for each found lesion by its label, and how many others were reported."""
     true, found = simulation.lesions.data.astype(int), result.lesions.data.astype(int)
     used = (true > 0) | (found > 0)
     overlaps = np.zeros((true.max() + 1, max(found.max(), 1) + 1))

@@ -21,8 +21,9 @@ from petjoint.restoration.scene import Scene
 LEAST_FWHM_VOX = 1.3
 
 _MOST_ROUNDS = 3
-# A lesion has settled when a round changes its volume and its mean by less than this share.
-_SETTLED = 0.015
+# A lesion has settled when a round changes its volume and its mean by less than this share, or by less than
+# this many standard deviations of its volume.
+_SETTLED, _SETTLED_SDS = 0.015, 0.4
 # In a lesion narrower than this many FWHM, size and response cannot be told apart.
 _TELLING_FWHMS = 2.0
 _MOST_TELLING = 8
@@ -100,15 +101,12 @@ class Lesions:
                 sights[index], scene.measured[lesion.box] - spill[lesion.box] + lesion.spill
             )
 
-        for number in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS):
             refits, unsettled = parallel_map(refit, moving, lambda index: members[index].spill.size), []
             for index, new in zip(moving, refits, strict=True):
                 old, members[index] = members[index], new
                 spill[new.box] += new.spill - old.spill
-                if (
-                    not number
-                    or max(abs(new.voxels / old.voxels - 1), abs(new.mean / old.mean - 1)) > _SETTLED
-                ):
+                if not _has_settled(old, new):
                     unsettled.append(index)
             moving = unsettled
         # A spot that its neighbours' spill explains is no lesion.
@@ -144,6 +142,14 @@ class Lesions:
         for lesion in self.members:
             total[lesion.box] |= lesion.mask.values
         return total
+
+
+def _has_settled(old: FittedLesion, new: FittedLesion) -> bool:
+    if old.posterior is None or new.posterior is None:
+        return False
+    by_volume = new.posterior.by_volume
+    allowed = max(_SETTLED, _SETTLED_SDS * float(by_volume @ new.posterior.covariance @ by_volume) ** 0.5)
+    return max(abs(new.voxels / old.voxels - 1), abs(new.mean / old.mean - 1)) < allowed
 
 
 def _from_axis_mm(scene: Scene, site: Site) -> np.ndarray | None:
