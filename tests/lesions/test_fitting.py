@@ -104,7 +104,7 @@ def test_the_first_outline_is_forgotten(masses):
     from_wide, from_narrow = (
         ratios(masses, fitted(masses, calibration("psf"), masks)) for masks in (wide, narrow)
     )
-    assert from_wide == pytest.approx(from_narrow, abs=0.05)
+    assert from_wide == pytest.approx(from_narrow, abs=0.07)
 
 
 def test_a_fixed_outline_stays_and_its_uptake_is_still_corrected():

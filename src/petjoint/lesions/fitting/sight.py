@@ -86,7 +86,7 @@ class Sight:
     ) -> "Sight":
         """`denoised` and `hidden`, where spill hides the background, are over the scene."""
         scene, seen = imaging.scene, denoised[site.box]
-        known = scene.measured[site.box] != 0
+        known = scene.known[site.box]
         background = continue_inwards(seen, known & ~hidden[site.box], imaging.sigma_vox)
         under = background[site.outline]
         beneath, rises = abs(float(under.mean())), np.sort(seen[site.outline] - under)

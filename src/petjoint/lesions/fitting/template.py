@@ -17,7 +17,7 @@ _SURFACE_SPREADS, _PLACE_SPREADS, FIELD_SPREADS = 1.5, 4.0, 3.0
 # Where the lesion fills these shares of the surroundings, its rim ends and its core begins.
 _RIM_SHARE, _CORE_SHARE = 0.7, 0.92
 # Only the rim has to be even for the surface to be found, so the core may be cold.
-_CORE_UNEVENNESS = 0.1
+_CORE_UNEVENNESS = 0.25
 _COLDEST_CORE = 0.03
 _FAR_MM = np.float32(1e3)
 
