@@ -26,8 +26,8 @@ _CHANCE = 0.45
 _LEAST_EVIDENCE, _SURE_EVIDENCE = 25, 90
 _SHOWN_MATCH, _SHOWN_SHARE = 0.5, 0.15
 _SHIFT_SD_MM, _SIZE_SD = 60, 0.05
-_SEARCH_STEP_MM, _SEARCH_PROBES, _SEARCH_REACH = 16, 64, (2, 3, 0)
-_STARTS, _ITERATIONS = 2, 25
+_SEARCH_STEP_MM, _SEARCH_PROBES, _SEARCH_REACH = 16, 80, (3, 3, 0)
+_STARTS, _ITERATIONS = 2, 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,14 @@ def fit_atlas(overview: Overview) -> Fit | None:
 
 def _best_fit(overview: Overview) -> Fit:
     logs = np.log(np.maximum(overview.uptake.values / np.float32(overview.tissue), np.float32(0.1)))
-    fits = [_refine(overview, logs, *start) for start in _starts(overview, logs)]
+    fits = []
+    for layout, centres in _starts(overview, logs):
+        fits.append(fit := _refine(overview, logs, layout, centres))
+        # An organ that the search put on its neighbour starts again from where the others expect it.
+        is_lost = np.isfinite(centres[:, 0]) & (fit.match < _SHOWN_MATCH) & (fit.covered > 0.5)
+        if is_lost.any() and fit.evidence > _LEAST_EVIDENCE:
+            is_kept = np.isfinite(centres) & ~is_lost[:, None]
+            fits.append(_refine(overview, logs, layout, np.where(is_kept, fit.poses[:, :3], np.nan)))
     return max(fits, key=lambda fit: fit.evidence)
 
 
@@ -101,7 +108,7 @@ def _starts(overview: Overview, logs: np.ndarray) -> list[tuple[np.ndarray, np.n
     mean, spread_mm = atlas().mean, np.sqrt(np.diag(atlas().covariance)).reshape(-1, 9)[:, :3] + 8
     heights_mm = np.arange(-80, overview.length_mm + 80, _SEARCH_STEP_MM)
     chests_mm = np.arange(-250, overview.length_mm + 350, _SEARCH_STEP_MM)
-    offsets_mm = lattice(_SEARCH_REACH) * (11, 14, 0)
+    offsets_mm = lattice(_SEARCH_REACH) * (8, 14, 0)
 
     midline_mm = mean[list(ORGANS).index("bladder"), :3] * (1, 1, 0)
     totals, centres = np.zeros(len(chests_mm)), np.full((len(chests_mm), len(mean), 3), np.nan)

@@ -1,6 +1,7 @@
 """The shape of the uptake that a region is part of."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, takewhile
 
 import numpy as np
 from scipy import ndimage
@@ -10,9 +11,9 @@ from petjoint.model.patch import box_between, box_start, grow_box
 
 _AROUND_MM = 32
 _FACES = ndimage.generate_binary_structure(3, 1)
-_HEIGHTS = (0.5, 0.62, 0.74)
+_FOOT_HEIGHT, _CORE_HEIGHTS = 0.3, (0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
-_ROUND, _ROUND_OUTLINE = 0.72, 0.76
+_ROUND, _ROUND_OUTLINE, _ROUND_FOOT = 0.72, 0.76, 0.55
 _LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
 
 
@@ -20,13 +21,15 @@ _LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
 class Form:
     """All that is connected to a point, down to some share of its height. `width_mm` is that of a tube.
 
-    `is_outline` says that only the region's outline is round, as when that fills a cold core.
+    `is_outline` says that only the region's outline is round, as when that fills a cold core, and
+    `stands_alone` that a round form joins nothing else even at its foot.
     """
 
     volume_ml: float
     roundness: float
     width_mm: float
     is_outline: bool = False
+    stands_alone: bool = False
 
     @property
     def is_round(self) -> bool:
@@ -44,19 +47,21 @@ def form_at(uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float) 
     box = grow_box(box, (_AROUND_MM / uptake.spacing_mm).astype(int), uptake.values.shape)
     values, seed = uptake.values[box], tuple(voxels[-1] - box_start(box))
     rise = max(values[seed] - max(np.median(values[::2, ::2, ::2]), floor), 0)
-    forms: list[Form] = []
-    for height in _HEIGHTS:
+
+    def down_to(height: float) -> Form:
         pieces = ndimage.label(values >= values[seed] - (1 - height) * rise, _FACES)[0]
         piece = np.unravel_index(np.flatnonzero(pieces == pieces[seed]), values.shape)
-        form = form_of(np.transpose(piece), uptake.spacing_mm)
-        if forms and form.volume_ml < max(_LEAST_CORE_SHARE * outline.volume_ml, _LEAST_CORE_ML):
-            break
+        return form_of(np.transpose(piece), uptake.spacing_mm)
+
+    half = down_to(0.5)
+    least_ml = max(_LEAST_CORE_SHARE * outline.volume_ml, _LEAST_CORE_ML)
+    cores = takewhile(lambda core: core.volume_ml > least_ml, map(down_to, _CORE_HEIGHTS))
+    is_drawn_round = outline.roundness > _ROUND_OUTLINE and outline.volume_ml > _LEAST_CORE_ML
+    outlines = [replace(outline, is_outline=True)] if is_drawn_round else []
+    for form in chain([half], cores, outlines):
         if form.is_round:
-            return form
-        forms.append(form)
-    if outline.roundness > _ROUND_OUTLINE and outline.volume_ml > _LEAST_CORE_ML:
-        return replace(outline, is_outline=True)
-    return forms[0]
+            return replace(form, stands_alone=down_to(_FOOT_HEIGHT).roundness > _ROUND_FOOT)
+    return half
 
 
 def form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:

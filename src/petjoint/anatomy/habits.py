@@ -30,6 +30,8 @@ class Habit:
         The organ in whose row it belongs, and whose zone it has unless it has its own.
     hollow_from_ml
         The volume from which a round outline may be that of its wall and its cavity.
+    may_stand_alone
+        Whether it may be joined to no other uptake.
     can_share
         Whether it may account for part of a region. One whose zone could hold anything may not.
     """
@@ -45,10 +47,13 @@ class Habit:
     part_of: str = ""
     most_roundness: float = inf
     can_share: bool = True
+    may_stand_alone: bool = True
     hollow_from_ml: float = inf
 
     def takes(self, form: Form, *, is_close: bool, is_whole: bool) -> bool:
         """`is_close` if the region lies well in the zone, and `is_whole` if no other organ shares it."""
+        if form.stands_alone and not self.may_stand_alone:
+            return False
         if form.is_outline and form.volume_ml > self.hollow_from_ml:
             return is_close
         if form.is_round and not (is_close and self.round_ml[0] <= form.volume_ml <= self.round_ml[1]):
@@ -60,6 +65,7 @@ class Habit:
 
 
 _EVEN, _SPREAD = "no hotter than the rest of the organ", "spread through the organ"
+_MOUTH = "mouth and tonsils"
 _LOOP = "the place and shape of a loop"
 _WALL = "the place and shape of its wall or its blood"
 _URINE = Habit("the place and shape of cortex or urine", 9, round_ml=(0, 8))
@@ -79,8 +85,8 @@ HABITS = {
     "parotid gland": _GLAND,
     "submandibular gland": _GLAND,
     "salivary glands": _GLAND,
-    "tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6)),
-    "mouth": replace(_GLAND, margin_mm=10, most_livers=2.4, round_ml=(0, 0)),
+    "tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6), part_of=_MOUTH),
+    "mouth": replace(_GLAND, margin_mm=10, most_livers=2.4, round_ml=(0, 0), part_of=_MOUTH),
     "stomach": Habit(_SPREAD, 15, 1.5, round_ml=(40, inf)),
     "prostate": Habit(_SPREAD, 15, 1.3, round_ml=(10, inf)),
     "genitals": Habit(_SPREAD, 15, 1.5, round_ml=(10, inf)),
@@ -88,8 +94,9 @@ HABITS = {
     "blood pool": Habit("the course of a great vessel", 12, 1.2),
     "bowel": Habit(_LOOP, 15, 1.7, widest_mm=55),
     "small bowel": Habit(_LOOP, 15, 2.6, widest_mm=32, part_of="bowel"),
+    "bend": Habit(_LOOP, 15, 1.3, round_ml=(4, 30), part_of="bowel", may_stand_alone=False),
     "muscle or vessels": Habit(
-        "a long band or sheet outside the organs", 1, 1.45, widest_mm=30, most_roundness=0.35, can_share=False
+        "a long band or sheet outside the organs", 1, 1.45, widest_mm=40, most_roundness=0.35, can_share=False
     ),
 }
 _OF_ANY_TRACER = ("kidney", "cortex", "renal pelvis", "liver", "spleen")

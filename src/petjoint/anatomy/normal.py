@@ -22,7 +22,7 @@ _MOST_POINTS = 400
 _LEAST_SHARE = 0.88
 _ABOVE_EVEN, _PEAK_PER_DECADE = 1.3, 0.1
 # Distances outside an organ, in shares of its margin.
-_DEEP, _CLOSE, _NEAR = -0.35, 0.65, 0.8
+_DEEP, _CLOSE, _NEAR = -0.55, 0.65, 0.8
 _LEAST_SHARED_ML = 40
 _PARTNER_SHARE = 0.65
 _NEAR_MM, _GLAND_MM = 4 * lattice((2, 2, 2)), 5 * lattice((3, 4, 4))

@@ -1,6 +1,6 @@
 """What the organs mean for the lesions and their table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from petjoint.anatomy.scan_anatomy import Anatomy
@@ -14,10 +14,19 @@ from petjoint.model.result import Lesion
 _MAY_BE_LIVER = LeftOut("large, mild region", "as large and as mild as a liver")
 
 
-def are_organs(outlines: Sequence[Outline], masks: Sequence[Patch], anatomy: Anatomy) -> list[bool]:
-    """Which mild outlines are only the background of their foci. `masks` are theirs on the scan's grid."""
+def are_organs(outlines: Sequence[Outline], anatomy: Anatomy, place: Callable[[Patch], Patch]) -> list[bool]:
+    """Which mild outlines are only the background of their foci. `place` puts a mask on the scan's grid."""
+    masks = [place(_without_foci(outline)) for outline in outlines]
     judgements = zip(outlines, anatomy.judge(masks), strict=True)
     return [outline.may_be_liver or bool(judged.reason) for outline, judged in judgements]
+
+
+def _without_foci(outline: Outline) -> Patch:
+    rest = outline.values.copy()
+    for focus in outline.foci:
+        rest &= ~focus.within(outline.box)
+    # Where little is left, the outline is no more than the rim of its foci.
+    return Patch(outline.box, rest) if 2 * rest.sum() > outline.values.sum() else outline
 
 
 def without_normal(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
-from petjoint.lesions.detection.finding import Outline, without_organs
+from petjoint.lesions.detection.finding import without_organs
 from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
 from petjoint.lesions.unfitted import organ_estimates
@@ -67,11 +67,9 @@ class Case:
             )
         draft = first_draft(scene, self.given.psf, self.settings, self.steps)
 
-        def judge(mild: Sequence[Outline]) -> list[bool]:
-            return are_organs(
-                mild, [self.binning.fine_mask(scene.place(each)) for each in mild], self.anatomy
-            )
-
+        judge = partial(
+            are_organs, anatomy=self.anatomy, place=lambda mask: self.binning.fine_mask(scene.place(mask))
+        )
         outlines, organs = without_organs(draft.outlines, scene.shape, judge)
         draft, drawn = replace(draft, outlines=outlines, organs=organs), self.given.regions.get("outlines")
         return with_drawn(draft, drawn, self.binning) if drawn else draft
