@@ -75,6 +75,20 @@ def test_a_page_in_kilobecquerels_scales_uptake_and_not_volume():
     assert f">{number(result.table[0].max / 1000)}</td>" in page
 
 
+def test_a_left_out_organ_hides_no_lesion_in_a_projection():
+    labels = np.zeros((20, 4, 20), np.uint16)
+    labels[2:18, 0, 2:18], labels[8:12, 3, 8:12] = 2, 1
+    scan = petjoint.Image(np.zeros(labels.shape), np.eye(4))
+
+    both, alone = (
+        pixels_of(projection(scan, "coronal", top=1, labels=each, muted=[2], size_px=200))[100, 70:90]
+        for each in (labels, labels * (labels == 1))
+    )
+
+    assert both.min() < 255
+    assert np.array_equal(both, alone)
+
+
 def test_the_numbers_of_close_lesions_stay_apart_in_the_smallest_projection():
     picture = projection(petjoint.Image(np.ones((100, 2, 200)), np.eye(4)), "coronal", top=1)
     points_mm = {25: [50, 0, 100], 32: [46, 0, 100], 107: [48, 0, 99], 8: [0, 0, 199]}

@@ -53,6 +53,11 @@ def projection(
     """The maximum along a direction, black at `top`, with labels outlined in red or, if muted, in blue."""
     axis = _VIEWS[view][0]
     flat_labels = None if labels is None else labels.max(axis)
+    if labels is not None and muted:
+        # What is muted hides nothing else.
+        is_plain = np.isin(np.arange(int(labels.max()) + 1), list(muted), invert=True)
+        in_front = labels.max(axis, initial=0, where=is_plain[labels])
+        flat_labels = np.where(in_front, in_front, labels.max(axis))
     return _draw(scan, view, scan.data.max(axis), flat_labels, (0, 0), top, muted, size_px)
 
 
@@ -106,8 +111,8 @@ def _draw(
         neighbours = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
         # A line on both sides of a border survives the picture being shown smaller.
         edge = np.logical_or.reduce([beside != owners for beside in neighbours])
-        owner = np.maximum.reduce([owners[edge], *(beside[edge] for beside in neighbours)])
-        pixels[edge] = np.where(np.isin(owner, list(muted)), _MUTED, _OUTLINE)
+        sides_of_edge = [owners[edge], *(beside[edge] for beside in neighbours)]
+        pixels[edge] = np.where(np.isin(sides_of_edge, [0, *muted]).all(axis=0), _MUTED, _OUTLINE)
     picture, content = PIL.Image.fromarray(pixels), io.BytesIO()
     picture.putpalette(_PALETTE)
     picture.save(content, "PNG", compress_level=1)

@@ -67,7 +67,7 @@ class Projection {
     ));
     const highest = new Float32Array(columns * nz).fill(-Infinity);
     const sources = (this.sources = new Int32Array(columns * nz).fill(-1));
-    const flatLabels = (this.labels = new Uint16Array(columns * nz));
+    const labelled = (this.labelled = []);
     for (let z = 0, index = 0; z < nz; z++)
       for (let at = 0; at < nx * ny; at++, index++) {
         const pixel = z * columns + columnOf[at];
@@ -75,7 +75,7 @@ class Projection {
           highest[pixel] = values[index];
           sources[pixel] = at;
         }
-        if (labels[index] > flatLabels[pixel]) flatLabels[pixel] = labels[index];
+        if (labels[index]) labelled.push([pixel, labels[index]]);
       }
     const pixels = new ImageData(columns, nz);
     highest.forEach((value, pixel) => {
@@ -84,6 +84,17 @@ class Projection {
     });
     this.picture = element("canvas", { width: columns, height: nz });
     this.picture.getContext("2d").putImageData(pixels, 0, 0);
+  }
+
+  /** The label at each pixel. What counts is never hidden behind what does not, and higher labels are the smaller. */
+  #flatLabels() {
+    const ranks = new Int32Array(this.sources.length);
+    const lifts = [];
+    for (const [pixel, label] of this.labelled) {
+      lifts[label] ??= this.view.kindOf(label) === "excluded" ? 0 : 1 << 16;
+      ranks[pixel] = Math.max(ranks[pixel], lifts[label] + label);
+    }
+    return Uint16Array.from(ranks);
   }
 
   draw() {
@@ -98,7 +109,8 @@ class Projection {
     const context = freshContext(canvas);
     context.imageSmoothingQuality = "high";
     context.drawImage(this.picture, left, top, width, height);
-    if (view.outlines) drawOutlines(context, [columns, rows], (u, z) => this.labels[u + z * columns], place, [0, 0, canvas.clientWidth, canvas.clientHeight], view.kindOf);
+    const labels = this.#flatLabels();
+    if (view.outlines) drawOutlines(context, [columns, rows], (u, z) => labels[u + z * columns], place, [0, 0, canvas.clientWidth, canvas.clientHeight], view.kindOf);
     for (const { voxel, text } of view.pins) drawPin(context, placeVoxel(voxel), text);
     drawCursor(context, placeVoxel(view.cursor));
     if (this.drag?.to) {
