@@ -83,7 +83,7 @@ def report(name, scans):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    seeds = range(2000, 2000 + parser.parse_args().seeds)
+    seeds = range(3000, 3000 + parser.parse_args().seeds)
     print("| Scans |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
     for name, (kind, options) in CASES.items():
         simulations = (petjoint.simulate(kind, seed=seed, **options) for seed in seeds)

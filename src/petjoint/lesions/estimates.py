@@ -26,10 +26,10 @@ SDS_IN_95 = 1.96
 # The fit allows for more error in the model than most scans bring, and the terms below count it too.
 _SHARE_OF_FIT_SD = 0.62
 # For the volume, the mean and the total: what the model cannot see, and how much more without a phantom.
-_MODEL_SDS, _UNCALIBRATED = np.array([0.035, 0.027, 0.02]), 1.25
-_SDS_PER_CLUTTER = np.array([0.3, 0.08, 0.25])
+_MODEL_SDS, _UNCALIBRATED = np.array([0.042, 0.032, 0.02]), 1.25
+_SDS_PER_CLUTTER = np.array([0.3, 0.04, 0.25])
 # Overshoot gathers in the middle of a small lesion, where its size and contrast decide how strong it is.
-_SDS_PER_RINGING = np.array([0.17, 0.15, 0.05])
+_SDS_PER_RINGING = np.array([0.15, 0.1, 0.05])
 _SD_PER_COLD_SURFACE, _SD_PER_FADING, _SD_PER_HOT_RIM = 0.5, 0.8, 0.12
 # Tissue is cold below the first share of the lesion's typical excess over its background.
 _COLD_TO_ACTIVE = (0.2, 0.4)

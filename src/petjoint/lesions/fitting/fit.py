@@ -33,8 +33,8 @@ _SIZE_SD, _LEVEL_SD, _OFFSET_SD = 0.3, 3.0, 0.02
 _LEANING = 0.5
 # Before the data speak: the bumps, as a share of the radius up to a share of the spread, and the uptake's.
 _BUMP_PER_RADIUS, _BUMP_PER_SPREAD, _UNEVENNESS = 0.18, 0.5, 0.1
-# How many patches of surface the last is worth, and the share of a rim's variance that its template lacks.
-_PRIOR_PATCHES, _LOCAL_SHARE = 4.0, 0.5
+# How many patches of surface the last is worth, and by what factor the blur hides a rim's variance.
+_PRIOR_PATCHES, _HIDDEN_VARIANCE = 4.0, 2.0
 _LEAST_VOXELS = 0.2
 _CRISP_PER_SOFT = CRISP_RAMP / SOFT_RAMP
 
@@ -195,5 +195,5 @@ def _likeliest_unevenness(state: State, imaging: Imaging) -> float:
         return _UNEVENNESS
     areas_mm2, logs = state.slopes[surface] * imaging.scene.spacing_mm.prod(), np.log(state.uptake[surface])
     patches = areas_mm2 / (np.pi * (FIELD_SPREADS * imaging.spread_mm) ** 2)
-    squares = _LOCAL_SHARE * patches @ (logs - patches @ logs / patches.sum()) ** 2
+    squares = _HIDDEN_VARIANCE * patches @ (logs - patches @ logs / patches.sum()) ** 2
     return float(np.sqrt((squares + _PRIOR_PATCHES * _UNEVENNESS**2) / (patches.sum() + _PRIOR_PATCHES)))
