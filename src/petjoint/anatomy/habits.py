@@ -88,7 +88,6 @@ HABITS = {
     "tonsils": replace(_GLAND, margin_mm=10, round_ml=(0, 6), part_of=_MOUTH),
     "mouth": replace(_GLAND, margin_mm=10, most_livers=2.4, round_ml=(0, 0), part_of=_MOUTH),
     "stomach": Habit(_SPREAD, 15, 1.5, round_ml=(40, inf)),
-    "prostate": Habit(_SPREAD, 15, 1.3, round_ml=(10, inf)),
     "genitals": Habit(_SPREAD, 15, 1.5, round_ml=(10, inf)),
     "ureter": Habit("a thin line along its course", 8, widest_mm=15, can_share=False),
     "blood pool": Habit("the course of a great vessel", 12, 1.2),

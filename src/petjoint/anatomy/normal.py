@@ -19,14 +19,18 @@ from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_start
 
 _MOST_POINTS = 400
-_LEAST_SHARE = 0.88
-_ABOVE_EVEN, _PEAK_PER_DECADE = 1.3, 0.1
+_LEAST_ACCOUNTED = 0.88
+# How far normal uptake exceeds an even organ's level, and a peak that for each tenfold of its volume.
+_ABOVE_EVEN, _PEAK_PER_DECADE, _ONE_PEAK_ML = 1.3, 0.1, 10
 # Distances outside an organ, in shares of its margin.
-_DEEP, _CLOSE, _NEAR = -0.55, 0.65, 0.8
-_LEAST_SHARED_ML = 40
-_PARTNER_SHARE = 0.65
+_DEEP, _CLOSE = -0.55, 0.65
+_LEAST_SHARED_ML, _NAMING_SHARE = 40, 0.3
+_BACKGROUND_IN_LIVERS = 0.25
+# The share of a peak that the other side of the head, or else the fainter parotid gland, must reach.
+_PARTNER_SHARE, _PAROTID_SHARE = 0.55, 0.75
 _NEAR_MM, _GLAND_MM = 4 * lattice((2, 2, 2)), 5 * lattice((3, 4, 4))
-_RIVAL_ML, _BLADDER_MM = 8, (30, 80, 70)
+# What may be the bladder: its least size and uptake, and how far it can lie from where it is expected.
+_BLADDER_ML, _URINE_IN_LIVERS, _BLADDER_MM = 8, 2, (30, 80, 70)
 
 
 @dataclass(frozen=True)
@@ -84,40 +88,41 @@ def _claims(
     points_mm = np.vstack([sample.points_mm for sample in samples])
     uptakes, volumes_ml = layout.uptake.at(points_mm), np.array([each.outline.volume_ml for each in samples])
     # The larger a region, the higher noise alone takes its peak.
-    uptakes[peaks] /= 1 + _PEAK_PER_DECADE * np.log10(1 + volumes_ml / 10)
+    uptakes[peaks] /= 1 + _PEAK_PER_DECADE * np.log10(1 + volumes_ml / _ONE_PEAK_ML)
     distances_mm = cache(lambda zone: layout.zones[zone](points_mm))
     claims = []
     for name, habit in habits.items():
         outside = distances_mm(name if name in layout.zones else habit.row_of(name)) / habit.margin_mm
         claims.append(_Claim(name, habit, (outside < 1) & (uptakes < _ceiling(layout, name, habit)), outside))
-    # Deep in an organ of even uptake, a focus can only be that of a close neighbour with a known shape.
-    is_deep = np.any([each.outside < _DEEP for each in claims if each.habit.even_percentile], axis=0)
+    # Deep in an organ of even uptake, a peak can only be that of a close neighbour with a known shape.
+    is_deep = np.any([each.outside[peaks] < _DEEP for each in claims if each.habit.even_percentile], axis=0)
     for claim in claims:
         if not claim.habit.even_percentile:
             has_shape = claim.row.endswith(("kidney", "heart"))
-            claim.accounts[is_deep & ~(has_shape & (claim.outside < _CLOSE))] = False
+            claim.accounts[peaks] &= ~is_deep | has_shape & (claim.outside[peaks] < _CLOSE)
     return claims
 
 
 def _judge_one(layout: Layout, sample: _Sample, claims: list[_Claim], samples: list[_Sample]) -> Judgement:
     vouched = np.any([each.accounts for each in claims if each.habit.can_share], axis=0)
     at_peak = [
-        each for each in claims if each.accounts[-1] and (each.accounts | vouched).mean() >= _LEAST_SHARE
+        each for each in claims if each.accounts[-1] and (each.accounts | vouched).mean() >= _LEAST_ACCOUNTED
     ]
     if not at_peak:
         return Judgement()
-    form = form_at(layout.uptake, sample.points_mm, sample.outline, layout.liver_level / 4)
+    form = form_at(
+        layout.uptake, sample.points_mm, sample.outline, layout.liver_level * _BACKGROUND_IN_LIVERS
+    )
     shares = np.array([each.accounts.mean() for each in claims])
     for claim in at_peak:
         # A large region can be several organs. It is named after the first that has a good part of it.
         is_large = sample.outline.volume_ml > _LEAST_SHARED_ML
         is_shared = is_large and claim.habit.can_share and claim.accounts.mean() < 0.5
-        owner = claims[np.argmax(shares >= min(0.3, shares.max()))] if is_shared else claim
+        owner = claims[np.argmax(shares >= min(_NAMING_SHARE, shares.max()))] if is_shared else claim
         middle = np.median(owner.outside[owner.accounts] if is_shared else owner.outside)
         is_close = max(middle, claim.outside[-1]) < _CLOSE
         if (
-            middle < _NEAR
-            and claim.habit.takes(form, is_close=is_close, is_whole=not is_shared)
+            claim.habit.takes(form, is_close=is_close, is_whole=not is_shared)
             and (not claim.habit.is_paired or _has_partner(layout, claim.name, sample.points_mm[-1], form))
             and (claim.name != "bladder" or (middle < 0 and _is_sure_bladder(layout, sample, samples)))
         ):
@@ -151,12 +156,12 @@ def _has_partner(layout: Layout, name: str, peak_mm: np.ndarray, form: Form) -> 
     if form.is_round:
         # A mass on the midline is not its own partner.
         across_mm = across_mm[np.linalg.norm(across_mm - peak_mm, axis=1) > form.width_mm]
-    partner = layout.uptake.at(across_mm).max(initial=0)
+    most = layout.uptake.at(across_mm).max(initial=0) / _PARTNER_SHARE
     if "gland" in name:
         # A head is seldom straight, a gland is often removed, and the salivary glands take up alike.
         parotids = [layout.centres_mm[f"{side} parotid gland"] + _GLAND_MM for side in ("left", "right")]
-        partner = max(partner, 0.85 * layout.uptake.at(np.array(parotids)).max(axis=1).min())
-    return bool(partner > _PARTNER_SHARE * layout.uptake.at(peak_mm))
+        most = max(most, layout.uptake.at(np.array(parotids)).max(axis=1).min() / _PAROTID_SHARE)
+    return bool(layout.uptake.at(peak_mm) < most)
 
 
 def _is_sure_bladder(layout: Layout, sample: _Sample, samples: list[_Sample]) -> bool:
@@ -166,10 +171,16 @@ def _is_sure_bladder(layout: Layout, sample: _Sample, samples: list[_Sample]) ->
     centre_mm, uptake = sample.points_mm.mean(axis=0), np.median(layout.uptake.at(sample.points_mm))
     for other in samples:
         offset_mm = other.points_mm.mean(axis=0) - centre_mm
-        if other is sample or other.outline.volume_ml < _RIVAL_ML or (np.abs(offset_mm) > _BLADDER_MM).any():
+        if (
+            other is sample
+            or other.outline.volume_ml < _BLADDER_ML
+            or (np.abs(offset_mm) > _BLADDER_MM).any()
+        ):
             continue
         # The bladder lies in front of cervix, prostate and rectum, and urine is most often the hotter.
         other_uptake = np.median(layout.uptake.at(other.points_mm))
-        if other_uptake > 2 * layout.liver_level and (other_uptake > uptake or offset_mm[1] > 10):
+        if other_uptake > _URINE_IN_LIVERS * layout.liver_level and (
+            other_uptake > uptake or offset_mm[1] > 0
+        ):
             return False
     return bool(abs(centre_mm[0] - layout.overview.axis_at(centre_mm[2])[0]) < _BLADDER_MM[0])
