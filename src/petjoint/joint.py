@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petjoint.correction.tissue import Corrector, gtm_rbv
+from petjoint.correction.tissue import Corrector, gtm_rbv, one_step_of_rbv
 from petjoint.kernels.threads import voxelwise
 from petjoint.lesions.detection.finding import find_outlines
 from petjoint.lesions.fitting.lesions import Lesions
@@ -79,8 +79,8 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return float(2 * np.count_nonzero(first & second) / sizes) if sizes else 1.0
 
 
-def _plus(image: np.ndarray, other: np.ndarray, share: float = 1) -> np.ndarray:
-    return voxelwise(lambda first, second: first + np.float32(share) * second, image, other)
+def _between(image: np.ndarray, other: np.ndarray, share: float) -> np.ndarray:
+    return voxelwise(lambda first, second: first + np.float32(share) * (second - first), image, other)
 
 
 def _classes(image: np.ndarray, scene: Scene, settings: Settings, steps: Steps) -> Classes:
@@ -94,7 +94,6 @@ def first_draft(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps)
     denoised = denoise(None)
     psf = settle_psf(psf, settings.fwhm_sd_percent, scene, denoised)
     classes = _classes(denoised, scene, settings, steps)
-    denoised = denoise(classes.labels)
     return Draft(scene, psf, denoise, classes, denoised, steps.outliner(scene, denoised, psf))
 
 
@@ -102,21 +101,22 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
     """The paper's figure 1. The lesions are found once, in the draft, and fitted in every iteration.
 
     Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
-    needs linear uptake. The current image is always `denoised` plus `correction`.
+    needs linear uptake. The lesions see only the draft's image: samples from the classes come from all over
+    the body, and what is far from a lesion must not change it.
     """
     scene, classes, denoised = draft.scene, draft.classes, draft.denoised
     lesions = Lesions.from_outlines(scene, denoised, draft.outlines, draft.psf, draft.fixed)
-    correction, unapplied = np.zeros(scene.shape, np.float32), 1.0
+    current, unapplied = denoised, 1.0
     iterations: list[Iteration] = []
     for number in range(1, settings.max_iterations + 1):
         log.info("Iteration %d", number)
         # Steps 2 and 3: cluster the current image, and denoise by its classes.
         if number > 1:
-            classes = _classes(_plus(denoised, correction), scene, settings, steps)
+            classes = _classes(current, scene, settings, steps)
             denoised = draft.denoise(classes.labels)
 
         before = lesions.mask()
-        lesions = lesions.refined(scene, denoised)
+        lesions = lesions.refined(scene, draft.denoised)
         pictured = well_pictured(scene, lesions)
         denoised = with_lesion_detail(scene, denoised, pictured)
         consistency = dice(before, lesions.mask())
@@ -125,24 +125,27 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
 
         # Step 4, equation 6: apply a share of the correction. The last iteration applies whatever is left.
         step = steps.step_share(consistency) * settings.max_step
-        weight = unapplied if settled or number == settings.max_iterations else min(step, unapplied)
-        corrected = steps.corrector(denoised, _plus(denoised, correction), classes, pictured)
-        correction = _plus(correction, _plus(corrected, denoised, -1), weight)
-        del corrected
+        is_last = settled or number == settings.max_iterations
+        weight = unapplied if is_last else min(step, unapplied)
         unapplied -= weight
+        # Until then the correction only shapes the next classes, and one step of RBV will do.
+        corrector = one_step_of_rbv if steps.corrector is gtm_rbv and not is_last else steps.corrector
+        current = corrector(denoised, current, classes, pictured)
+        if not is_last:
+            current = _between(denoised, current, 1 - unapplied)
         iterations.append(Iteration(consistency, weight, classes.means.size))
         if settled:
             break
     warnings = (*remarks_on_psf(scene, lesions), *_remarks_on_convergence(iterations, settled))
-    return SolvedScene(denoised, _plus(denoised, correction), classes, lesions, tuple(iterations), warnings)
+    return SolvedScene(denoised, current, classes, lesions, tuple(iterations), warnings)
 
 
 def _remarks_on_convergence(iterations: list[Iteration], settled: bool) -> Iterator[str]:
     if iterations[-1].correction_weight == 0:
         last = max(number for number, each in enumerate(iterations, 1) if each.correction_weight)
         yield (
-            f"The correction was used up in iteration {last}, before the outlines had settled, so the "
-            "corrected image follows earlier outlines. A lower max_step avoids this."
+            f"The correction was used up in iteration {last}, before the outlines had settled. A lower "
+            "max_step avoids this."
         )
     if not settled:
         yield f"The outlines had not settled after {counted(len(iterations), 'iteration')}."

@@ -79,3 +79,26 @@ def test_command_denoises_every_frame_and_spares_its_input(command, tmp_path):
     assert denoised.mean(axis=(0, 1, 2)) == pytest.approx([0, 10, 20], abs=0.05)
     assert denoised.std(axis=(0, 1, 2)).max() < 0.15
     assert "is an input" in command("denoise", tmp_path / "pet.nii", "-o", tmp_path / "pet.nii")[2]
+
+
+def test_a_folded_cortex_is_not_taken_for_noise_and_is_sharpened():
+    folds = grain(1.8) > 0.2
+    folds[24:48, 24:48] = False
+    activity = 2 + 6.0 * folds
+    blurred = ndimage.gaussian_filter(activity, 1)
+    scan = Image((blurred + 0.08 * np.sqrt(blurred) * grain(0.8)[::-1]).astype(np.float32), GRID)
+
+    result = petjoint.run(scan, 7.06)
+
+    assert result.noise.alpha * 4 + result.noise.sigma**2 == pytest.approx(4 * 0.08**2, rel=0.6)
+    assert (result.denoised.data - blurred).std() < (scan.data - blurred).std()
+    assert (result.corrected.data - activity).std() < 0.8 * (scan.data - activity).std()
+
+
+def test_denoising_has_a_strength_and_can_be_turned_off():
+    scan = Image((10 + steps_of_uptake() / 8 + grain(0.6)).astype(np.float32), GRID)
+    removed = [(petjoint.denoise(scan, denoising=each).data - scan.data).std() for each in (0, 0.3, 1)]
+    assert removed[0] == 0 and 0 < removed[1] < 0.7 * removed[2]
+    np.testing.assert_array_equal(petjoint.run(scan, 7, denoising=0).denoised.data, scan.data)
+    with pytest.raises(petjoint.PetjointError, match="from 0 to 3"):
+        petjoint.denoise(scan, denoising=-1)

@@ -6,7 +6,7 @@ from petjoint.kernels.blur import blur, convolve, low_pass
 from petjoint.kernels.flattening import flatten_planes
 from petjoint.kernels.threads import parallel_map, slabs, voxelwise
 
-_STEPS, _MOMENTUM = 5, np.float32(0.7)
+_MOMENTUM = np.float32(0.7)
 # Each step amplifies what noise is left. Differences of up to this many standard deviations are flattened.
 _RIPPLE_SDS, _FLATTENING, _LEAST_RELATIVE_SD = 1.0, 0.12, 0.02
 # In PSF widths.
@@ -14,12 +14,12 @@ _FINEST = 0.4
 _LEAST_UPTAKE = np.float32(1e-3)
 
 
-def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float) -> np.ndarray:
+def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float, steps: int) -> np.ndarray:
     """An image that blurs to this one, in which typical tissue is 1 and had that much noise."""
     # Detail finer than the PSF passes is noise, and would be amplified the most.
     image = convolve(image, low_pass(_FINEST * sigma_vox))
     guess = sharp = voxelwise(lambda part: np.maximum(part, _LEAST_UPTAKE), image)
-    for _ in range(_STEPS):
+    for _ in range(steps):
         roots = blur(guess, sigma_vox)
         voxelwise(_corrected_root, image, guess, roots, out=roots)
         before, sharp = sharp, _flattened(roots, _RIPPLE_SDS * max(relative_sd, _LEAST_RELATIVE_SD))

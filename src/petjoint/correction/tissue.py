@@ -5,6 +5,7 @@ is corrected by RBV.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,9 @@ def no_correction(
     return denoised
 
 
-def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions: Lesions) -> np.ndarray:
+def gtm_rbv(
+    denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions: Lesions, steps: int = 5
+) -> np.ndarray:
     spill = lesions.spill()
     tissue = voxelwise(np.subtract, denoised, spill)
     for lesion in lesions.members:
@@ -35,7 +38,7 @@ def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions
         drowned = np.abs(spill[box]) * lesion.site.own
         drowned /= drowned + _DROWNING_SPILL * np.abs(background) + np.float32(1e-6)
         tissue[box] += drowned * (background - tissue[box])
-    corrected = sharpen(tissue, lesions.sigma_vox, classes.noise_sd)
+    corrected = sharpen(tissue, lesions.sigma_vox, classes.noise_sd, steps)
     del spill, tissue
     for lesion in lesions.members:
         corrected[lesion.box] += lesion.activity.values - lesion.fractions.values * corrected[lesion.box]
@@ -46,3 +49,6 @@ def gtm_rbv(denoised: np.ndarray, current: np.ndarray, classes: Classes, lesions
     return voxelwise(
         lambda part, hidden: part * (1 + share * ~hidden), corrected, lesions.hidden, out=corrected
     )
+
+
+one_step_of_rbv: Corrector = partial(gtm_rbv, steps=1)

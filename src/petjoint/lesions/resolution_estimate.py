@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from petjoint.kernels.lesion_model import RINGING, TRANSAXIAL
-from petjoint.lesions.detection.finding import find_outlines, without_organs
+from petjoint.lesions.detection.finding import find_outlines
+from petjoint.lesions.detection.mild_organs import without_organs
 from petjoint.lesions.fitting.fit import FittedLesion
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.lesions.fitting.response import WIDENING, Expectation

@@ -69,6 +69,11 @@ class Patch:
     def whole(cls, image: np.ndarray) -> Patch:
         return cls.at((0, 0, 0), image)
 
+    @property
+    def count(self) -> int:
+        """How many voxels are not 0."""
+        return int(np.count_nonzero(self.values))
+
     def within(self, box: Box) -> np.ndarray:
         """A new array of the values in another box."""
         values = np.zeros(box_shape(box), self.values.dtype)

@@ -43,7 +43,7 @@ class Binning:
             starts = np.arange(0, self.shape[axis], factor)
             sums, known = (np.add.reduceat(each, starts, axis, np.float32) for each in (sums, known))
             sizes = np.multiply.outer(sizes, np.diff(starts, append=self.shape[axis]))
-        affine = scan.affine @ from_matvec(np.diag(self.factors), (self.factors - 1) / 2)
+        affine = scan.affine @ from_matvec(np.diag(self.factors.astype(float)), (self.factors - 1) / 2)
         return replace(scan, data=np.where(2 * known > sizes, sums / np.maximum(known, 1), 0), affine=affine)
 
     def coarse_fractions(self, fractions: Patch) -> Patch:

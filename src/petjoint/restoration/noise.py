@@ -124,7 +124,9 @@ def _correlation(image: np.ndarray, even: np.ndarray) -> np.ndarray | None:
     voxels = np.flatnonzero(usable)
     if voxels.size < _LEAST_VOXELS:
         return None
-    voxels = np.random.default_rng(0).choice(voxels, min(voxels.size, _MOST_VOXELS), replace=False)
+    # Chosen by position, so that a change in one place leaves the sample elsewhere as it was.
+    thinning = 3 ** int(np.log(max(voxels.size / _MOST_VOXELS, 1)) / np.log(3))
+    voxels = voxels[voxels % thinning == 0]
     correlation, trials = np.zeros(3), np.linspace(0, 0.97, 98)
     for axis in axes:
         others = [strides[other] for other in axes if other != axis][-1:]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from petjoint.anatomy.scan_anatomy import Anatomy
-from petjoint.lesions.detection.finding import Outline
+from petjoint.lesions.detection.mild_organs import Outline
 from petjoint.lesions.estimates import Estimate
 from petjoint.lesions.unfitted import NOT_FITTED
 from petjoint.model.edits import LeftOut

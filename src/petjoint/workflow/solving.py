@@ -8,7 +8,7 @@ import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
-from petjoint.lesions.detection.finding import without_organs
+from petjoint.lesions.detection.mild_organs import without_organs
 from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
 from petjoint.lesions.unfitted import organ_estimates
@@ -103,7 +103,7 @@ class Fitted:
         """The lesions, and those of them that do not count until a review counts them."""
         scene, lesions, binning = self.scene, self.solved.lesions, self.case.binning
         estimates = estimate_lesions(scene, lesions)
-        estimates += organ_estimates(self.organs, lesions.mask(), scene, self.solved.corrected)
+        estimates += organ_estimates(self.organs, lesions, scene)
         if binning:
             estimates = _on_fine_grid(estimates, binning)
         if any(self.drawn):

@@ -5,6 +5,7 @@ clutter around it. Contrast is relative, so it peaks where an uneven tumour's ri
 however hot its hottest part.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -50,7 +51,8 @@ class Candidate:
 def find_candidates(scene: Scene, image: np.ndarray, fwhm_vox: np.ndarray) -> list[Candidate]:
     """The outermost candidates in a denoised image."""
     # Lung and air count as tissue would, or the body's own outline would be the best edge of all.
-    coldest = min(scene.soft_tissue, 1.0)
+    # The levels count from soft tissue, so that in SUV they are the same whatever else the scan holds.
+    coldest = scene.soft_tissue / _LEVEL_RATIO ** max(round(math.log(scene.soft_tissue, _LEVEL_RATIO)), 0)
     padded = np.pad(np.maximum(image, 0, order="C"), 1, constant_values=-1)
     flat, strides = padded.ravel(), np.array(padded.strides) // padded.itemsize
     warm = np.flatnonzero(flat > coldest).astype(np.int32)

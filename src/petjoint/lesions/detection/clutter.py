@@ -5,8 +5,9 @@ import numpy as np
 from petjoint.kernels.blur import blur
 from petjoint.restoration.scene import Scene
 
-_REACH_FWHMS, _STEP_FWHMS = 3.0, 0.85
-_FLAT_SLOPE, _MOST_UNKNOWN = 0.01, 0.05
+# In FWHM: how far around a voxel the clutter is averaged, and how far apart the slopes are sampled.
+_REACH, _STEP = 3.0, 1.3
+_FLAT_SLOPE = np.float32(0.01)
 
 
 def clutter_at(
@@ -16,19 +17,19 @@ def clutter_at(
 
     It is a harmonic mean, which the steep sides of lesions and organs hardly raise, however many there are.
     """
-    steps = np.maximum((_STEP_FWHMS * fwhm_vox).astype(int), 1)
-    thinned, fwhm_steps = tuple(slice(None, None, step) for step in steps), fwhm_vox / steps
-    coarse, tissue = image[thinned], np.float32(scene.soft_tissue)
-    changes = (
-        np.diff(coarse, axis=axis, append=coarse.take([0], axis)) * np.float32(fwhm_steps[axis])
-        for axis in range(3)
-    )
-    slopes = np.sqrt(sum(change * change for change in changes)) / np.maximum(coarse, tissue)
-    counted = coarse > scene.air
-    # What was masked or cut off is flat for no reason of its own.
-    counted &= blur(scene.measured[thinned] == scene.filling, 0.5 * fwhm_steps) < _MOST_UNKNOWN
+    steps = np.maximum(np.round(_STEP * fwhm_vox).astype(int), 1)
+    places = [np.arange(0, size, step) for size, step in zip(image.shape, steps, strict=True)]
+    here = image[np.ix_(*places)]
+    squares, counted = np.zeros_like(here), here > scene.air
+    for axis, size in enumerate(image.shape):
+        for side in (-1, 1):
+            beside = np.ix_(*places[:axis], np.clip(places[axis] + side, 0, size - 1), *places[axis + 1 :])
+            squares += np.square((image[beside] - here) * np.float32(fwhm_vox[axis])) / 2
+            # What was masked or cut off is flat for no reason of its own.
+            counted &= scene.measured[beside] != scene.filling
+    slopes = np.sqrt(squares) / np.maximum(here, np.float32(scene.soft_tissue))
     flatness, weight = blur(
-        np.stack([counted / np.square(slopes + np.float32(_FLAT_SLOPE)), counted]), _REACH_FWHMS * fwhm_steps
+        np.stack([counted / np.square(slopes + _FLAT_SLOPE), counted]), _REACH * fwhm_vox / steps
     )
-    at = tuple(index // step for index, step in zip(voxels, steps, strict=True))
-    return np.sqrt((weight[at] + 1e-6) / (flatness[at] + 1e-6)) - _FLAT_SLOPE
+    clutter = np.sqrt((weight + 1e-6) / (flatness + 1e-6)) - _FLAT_SLOPE
+    return clutter[tuple(index // step for index, step in zip(voxels, steps.tolist(), strict=True))]

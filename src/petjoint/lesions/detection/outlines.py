@@ -13,7 +13,7 @@ _RIM_REACH = 1.0
 _UNEVEN_VOLUME = 12.0
 _RIDGE, _SPECK_SHARE = 0.01, 0.1
 # Of 26. So many are blocked in the mouth of a bowl, and far fewer inside a ring, such as a rib.
-_CORE_DIRECTIONS = 16
+_CORE_DIRECTIONS, _CORE_BLUR_VOX = 16, 2.5
 
 
 def tight(mask: np.ndarray, start: np.ndarray) -> Patch:
@@ -35,7 +35,12 @@ def above_half_height(excess: np.ndarray, territory: np.ndarray, fwhm_vox: np.nd
 
 def fill_core(mask: np.ndarray) -> np.ndarray:
     """Add the voxels that have the mask in most directions, as a necrotic rim has wide gaps."""
-    return blocked_directions(np.ascontiguousarray(mask)) >= _CORE_DIRECTIONS
+    blocked = blocked_directions(np.ascontiguousarray(mask))
+    filled = blocked >= _CORE_DIRECTIONS
+    if np.count_nonzero(filled) == np.count_nonzero(mask):
+        return mask
+    # So few directions can all chance on the bars of a cage, but not from the voxels around as well.
+    return mask | filled & (blur(blocked, (_CORE_BLUR_VOX,) * 3) > _CORE_DIRECTIONS - 1)
 
 
 def pieces_of(mask: np.ndarray, start: np.ndarray) -> list[Patch]:

@@ -1,14 +1,16 @@
 """Telling lesions that touch from the peaks of one uneven tumour."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
 from petjoint.model.patch import Patch
-from petjoint.model.sphere import sphere_radius_mm
 
 # Two parts are two lesions if uptake between them falls below this share of the lower peak, and if
-# they touch over less than this share of the smaller one's cross-section.
+# they touch over less than this share of the thinner one's cross-section.
 _DEEP_SADDLE, _NARROW_NECK = 0.75, 0.8
 # A slanted surface shows this many times its area as voxel faces.
 _FACES_PER_AREA = 1.5
@@ -27,8 +29,16 @@ def split_at_necks(
     basins = watershed(-excess, summits, mask=territory).astype(np.intp)
     peaks = np.zeros(count + 1)
     peaks[summits[summits > 0]] = excess[summits > 0]
-    volumes_ml = np.bincount(basins[outline], minlength=count + 1) * spacing_mm.prod() / 1000
-    groups = _join(*_borders(basins, excess, outline, spacing_mm), peaks, volumes_ml)
+
+    @cache
+    def radii_mm() -> np.ndarray:
+        """That of the largest ball in each basin. It is worked out only if there is a deep saddle."""
+        radii = np.zeros(count + 1)
+        np.maximum.at(radii, basins[outline], ndimage.distance_transform_edt(outline, spacing_mm)[outline])
+        # The distances are to the centres of the voxels outside.
+        return np.maximum(radii - spacing_mm.min() / 2, 0)
+
+    groups = _join(*_borders(basins, excess, outline, spacing_mm), peaks, radii_mm)
     parts = groups[basins]
     return [
         Patch(box, parts[box] == group) for group, box in enumerate(ndimage.find_objects(parts), 1) if box
@@ -51,7 +61,11 @@ def _borders(
 
 
 def _join(
-    pairs: np.ndarray, saddles: np.ndarray, necks_mm2: np.ndarray, peaks: np.ndarray, volumes_ml: np.ndarray
+    pairs: np.ndarray,
+    saddles: np.ndarray,
+    necks_mm2: np.ndarray,
+    peaks: np.ndarray,
+    radii_mm: Callable[[], np.ndarray],
 ) -> np.ndarray:
     """Each basin's group. In each round a group joins its best neighbour, if that has the higher peak."""
     count = peaks.size
@@ -65,11 +79,13 @@ def _join(
         np.maximum.at(saddles, border, passes)
         necks_mm2 = np.bincount(border, necks_mm2[apart])
 
-        smaller_ml = np.bincount(groups, volumes_ml, count)[pairs].min(axis=0)
-        section_mm2 = np.pi * sphere_radius_mm(smaller_ml) ** 2
         shallow = saddles > _DEEP_SADDLE * np.maximum(peaks[lower], 1e-6)
+        joined = np.flatnonzero(shallow)
         # Necks are judged only once the shallow saddles are gone, and so between whole lumps.
-        joined = np.flatnonzero(shallow if shallow.any() else necks_mm2 > _NARROW_NECK * section_mm2)
+        if not joined.size:
+            widest_mm = np.zeros(count)
+            np.maximum.at(widest_mm, groups, radii_mm())
+            joined = np.flatnonzero(necks_mm2 > _NARROW_NECK * np.pi * widest_mm[pairs].min(axis=0) ** 2)
         if not joined.size:
             break
         joined = joined[np.argsort(saddles[joined], kind="stable")]

@@ -11,9 +11,9 @@ from petjoint.model.patch import Patch, box_start, grow_box
 from petjoint.restoration.scene import Scene
 
 _SURROUNDINGS_FWHMS = 1.6
-# A rib or a faint stretch of rim belongs to a region down to this share of its level, if it stands this much
-# above its own blur.
-_RIDGE_LEVEL, _RIDGE_HEIGHT = 0.6, 0.11
+# A rib or a faint stretch of rim belongs to a region though it is below its level, if it is hotter against
+# the background than vessels are, and stands this much above its own blur.
+_RIDGE_LEVEL, _RIDGE_HEIGHT = 2.4, 0.06
 
 
 def trace(candidate: Candidate, scene: Scene, image: np.ndarray, fwhm_vox: np.ndarray) -> list[Patch]:
@@ -23,7 +23,9 @@ def trace(candidate: Candidate, scene: Scene, image: np.ndarray, fwhm_vox: np.nd
     background, upper = around[[around.size // 2, 3 * around.size // 4]] if around.size else (0, 0)
     # A small lesion's best edge can lie near its top.
     level = min(candidate.level, (image[seed].max() + upper) / 2)
-    ridges = (image > _RIDGE_LEVEL * level) & (image > (1 + _RIDGE_HEIGHT) * blur(image, 0.5 * fwhm_vox))
+    ridges = (image > _RIDGE_LEVEL * max(background, scene.soft_tissue)) & (
+        image > (1 + _RIDGE_HEIGHT) * blur(image, 0.5 * fwhm_vox)
+    )
     above = ndimage.label((image > level) | ridges)[0]
     territory = above == np.bincount(above[seed], minlength=2)[1:].argmax() + 1
     excess = image - background

@@ -1,0 +1,76 @@
+"""Organs whose uptake is mild enough to be the background of lesions, as that of the liver is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from petjoint.model.patch import Patch
+
+# In multiples of soft tissue: no organ that can hide a lesion is hotter than this.
+MILD_UPTAKE = 7.0
+# Between these volumes a mild region may be a liver, and beyond them it is the trunk.
+_LEAST_LIVER_ML, LARGEST_LIVER_ML = 400, 5000
+# The larger it is, the hotter it may be.
+_LIVER_UPTAKE, _LIVER_UPTAKE_PER_L2 = 2.3, 0.9
+# Large tumours are uneven, so a region whose upper half varies by less than this share may be hotter still.
+_EVEN_SPREAD, _EVEN_LEEWAY = 0.08, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Outline(Patch):
+    """A mask, with what is needed to tell whether it is a lesion or an organ with lesions in it.
+
+    Attributes
+    ----------
+    is_mild, may_be_liver
+        Whether its uptake is low enough for an organ that can hide a lesion, and its size also a liver's.
+    foci
+        The lesions that it holds if it is an organ.
+    """
+
+    contrast: float = 0.0
+    is_mild: bool = False
+    may_be_liver: bool = False
+    foci: tuple["Outline", ...] = ()
+
+
+def is_like_a_liver(uptakes: np.ndarray, mean: float, volume_ml: float) -> bool:
+    """`mean` is that of the region's uptakes, in multiples of soft tissue."""
+    if volume_ml < _LEAST_LIVER_ML or mean > MILD_UPTAKE:
+        return False
+    lower, upper = np.quantile(uptakes, [0.55, 0.85])
+    leeway = _EVEN_LEEWAY * (upper < (1 + _EVEN_SPREAD) * lower)
+    return bool(mean < _LIVER_UPTAKE + _LIVER_UPTAKE_PER_L2 * (volume_ml / 1000) ** 2 + leeway)
+
+
+def _by_size(outlines: Sequence[Outline]) -> list[bool]:
+    return [outline.may_be_liver for outline in outlines]
+
+
+def without_organs(
+    outlines: Sequence[Patch],
+    shape: tuple[int, ...],
+    are_organs: Callable[[Sequence[Outline]], Sequence[bool]] = _by_size,
+) -> tuple[list[Patch], list[Outline]]:
+    """The lesions, of which no two overlap, and the mild organs. The foci in those take their place.
+
+    Such an organ is not fitted, but is the background of its foci.
+    """
+    waiting = [each if isinstance(each, Outline) else Outline(each.box, each.values) for each in outlines]
+    lesions: list[Outline] = []
+    organs: list[Outline] = []
+    while waiting:
+        mild = [each for each in waiting if each.is_mild]
+        found = [each for each, is_organ in zip(mild, are_organs(mild), strict=True) if is_organ]
+        lesions += [each for each in waiting if each not in found]
+        organs += found
+        waiting = [focus for organ in found for focus in organ.foci]
+    # A voxel goes to the outline with the best edge. One that loses most of itself was part of the other.
+    taken, kept = np.zeros(shape, bool), list[Patch]()
+    for outline in sorted(lesions, key=lambda outline: -outline.contrast):
+        free = replace(outline, values=outline.values & ~taken[outline.box])
+        if 2 * free.count > outline.count:
+            taken[free.box] |= free.values
+            kept.append(free)
+    return kept, organs
