@@ -126,6 +126,15 @@ def test_what_a_converter_drops_or_respells_is_no_difference(change):
     assert CALIBRATED.for_scan(scan_of(replace(SIEMENS, **change))) == (CALIBRATED, ())
 
 
+def test_a_respelt_origin_does_not_switch_the_check_off(tmp_path):
+    path = tmp_path / "phantom.json"
+    path.write_text(json.dumps(CALIBRATED.as_record() | {"fwhm_origin": " Phantom"}))
+    assert read_fwhm(path) == CALIBRATED
+    path.write_text(json.dumps(CALIBRATED.as_record() | {"fwhm_origin": "fantom"}))
+    with pytest.raises(PetjointError, match="fwhm_origin 'fantom'"):
+        read_fwhm(path)
+
+
 def test_version_1_has_no_response_and_still_names_its_scanner(tmp_path):
     record = {"format_version": 1, "fwhm_mm": [6, 6, 5], "acquisition": {"scanner": "GE Discovery"}}
     (tmp_path / "phantom.json").write_text(json.dumps(record))

@@ -24,7 +24,7 @@ def read_fwhm(text: str | Path) -> Psf:
     # Numbers come first, so that a folder named 6 does not change what 6 means.
     if isinstance(text, str) and re.fullmatch(r"(?i)([\d\s.,;x×*()\[\]+-]|mm)*", text):
         return Psf.of(read_triple(text, "FWHM", "6 or 6,6,5.5, in mm"))
-    path = Path(text)
+    path = Path(text).expanduser()
     if path.is_dir():
         path /= PHANTOM_FILE
     if not path.is_file():

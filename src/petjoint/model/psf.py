@@ -156,10 +156,14 @@ class Psf:
     def from_record(cls, record: Mapping[str, Any]) -> Psf:
         """The inverse of `as_record`. All but the FWHM may be missing."""
         response, setup = _with_tuples(record.get("response")), _with_tuples(record.get("setup"))
+        # Only a phantom's is checked against the scan, so a misspelt one must not pass for another.
+        origin = str(record.get("fwhm_origin", "phantom")).strip().lower()
+        if origin not in ("given", "phantom", "estimated"):
+            raise PetjointError(f'The fwhm_origin {origin[:40]!r} is unknown. Give "phantom" or "given".')
         return replace(
             cls.of([float(width) for width in np.ravel(record["fwhm_mm"])]),
             relative_sd=float(record.get("fwhm_relative_sd", GIVEN_RELATIVE_SD)),
-            origin=str(record.get("fwhm_origin", "phantom")),
+            origin=origin,
             earl_filters=tuple(EarlFilter(**each) for each in record.get("earl_filters", ())),
             response=Response(**response) if response else None,
             setup=Setup(**setup) if setup else None,
