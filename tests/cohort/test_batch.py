@@ -122,6 +122,16 @@ def test_a_weight_that_several_scans_share_gets_a_note(tmp_path):
     assert note.startswith("2 scans were given the same weight_kg")
 
 
+@pytest.mark.parametrize("name", ["outlines", "organs"])
+def test_one_patients_regions_reach_others_only_by_a_manifest(tmp_path, name):
+    with pytest.raises(petjoint.PetjointError, match=f"2 scans would get the same {name}"):
+        petjoint.batch(["a.nii", "b.nii"], "out", **{name: "mask.nii"})
+    assert not (tmp_path / "out").exists()
+    (tmp_path / "cohort.csv").write_text(f"path,{name}\na.nii,m.nii\nb.nii,m.nii\nc.nii,own.nii\n")
+    (note,) = petjoint.batch("cohort.csv", "out").notes
+    assert note.startswith(f"2 scans were given the same {name}")
+
+
 def test_the_table_never_keeps_stale_rows(tmp_path, monkeypatch):
     manifest, output = write_cohort(tmp_path, "abc"), tmp_path / "out"
     petjoint.batch(manifest, output)
@@ -166,6 +176,21 @@ def test_with_ids_no_output_names_a_patient(tmp_path):
         for secret in ("Rabbit", "Cottontail", tmp_path.name, *dicom_series.IDENTIFIERS):
             # A date's digits turn up by chance among a number's decimals.
             assert not re.search(rb"(?<![\d.])" + re.escape(secret.encode()), path.read_bytes()), path
+
+
+@pytest.mark.parametrize("option", ["outlines", "within", "regions"])
+def test_with_ids_a_folder_of_masks_keeps_only_plain_names(tmp_path, option):
+    write_scan(tmp_path / "pet.nii")
+    for name, mask in (("GTV_1", small_scans.LARGE), ("Rabbit_node", small_scans.SMALL)):
+        petjoint.write(petjoint.Image(mask > 0.5, small_scans.GRID), f"masks/{name}.nii")
+    (tmp_path / "cohort.csv").write_text(f"id,path,{option}\np1,pet.nii,masks\n")
+    how = {"command": "measure"} if option == "regions" else {"fwhm_mm": 7}
+
+    (scan,) = petjoint.batch("cohort.csv", "out", **how).scans
+
+    assert [row.get("region") or row["name"] for row in scan.lesions] == ["GTV_1", "2" * (option == "within")]
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert not [path for path in files if b"Rabbit" in path.read_bytes()]
 
 
 def test_each_pet_series_under_a_folder_is_one_scan(tmp_path):

@@ -116,7 +116,7 @@ def test_the_cohort_follows_a_review_in_place(tmp_path):
     mine = add_a_column(output / "scans.csv")
     result = petjoint.run(output / "a/scan.nii.gz", 7, edits=output / "a/edits.json")
     with output_folder(output / "a", "run", shared=True) as staging:
-        write_files(result, staging, dicom=False, scan_id="a")
+        write_files(result, staging, dicom=False, cohort_id="a")
 
     refresh_cohort(output / "a", result)
 

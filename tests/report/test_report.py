@@ -14,7 +14,7 @@ from petjoint.model.edits import Edit, Edits
 from petjoint.report.display_unit import DisplayUnit
 from petjoint.report.page import number
 from petjoint.report.pictures import projection, slice_through
-from petjoint.report.run_page import run_page
+from petjoint.report.run_page import RunPage
 from petjoint.report.run_stills import number_places
 from petjoint.report.volumes import Shown, pack_volumes
 
@@ -68,7 +68,7 @@ def test_a_page_in_kilobecquerels_scales_uptake_and_not_volume():
     scan = make_scan()
     result = petjoint.run(replace(scan, data=5000 * scan.data, unit="Bq/mL"), FWHM_MM)
 
-    page = run_page(result)
+    page = RunPage(result).html()
 
     assert f'id="total-corrected">{number(result.totals["total_corrected"] / 1000, 4)}<' in page
     assert f'id="total-volume">{number(result.totals["volume_ml"], 4)}<' in page
@@ -104,7 +104,7 @@ def test_the_numbers_of_close_lesions_stay_apart_in_the_smallest_projection():
 def test_a_page_without_a_unit_does_not_call_it_unknown():
     scan = petjoint.Image(make_scan().data, np.diag([3, 3, 3.5, 1]))
 
-    page = run_page(petjoint.run(scan, FWHM_MM))
+    page = RunPage(petjoint.run(scan, FWHM_MM)).html()
 
     assert "unknown" not in page[: page.index("<script")]
 

@@ -103,7 +103,8 @@ def value_at(image, point_mm):
 def test_the_images_can_be_read_and_edited_with_a_mouse(open_report, folder, plain, labels, replay):
     report, page = open_report(folder, webgl=True)
     bladder, capsule, node = labels
-    assert page.title().startswith("P01")
+    assert page.title().startswith(f"P01 · Scan {plain.provenance['checksums']['scan'][:8]}")
+    assert "P01 " not in (folder / "report.html").read_text(encoding="utf-8")
     expect(page.locator("#chosen-title")).to_have_text(f"Lesion {bladder}")
 
     report.choose(node)

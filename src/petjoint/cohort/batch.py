@@ -19,6 +19,7 @@ from petjoint.cohort.outcome import BatchResult, ScanOutcome
 from petjoint.cohort.overview import check_batch_folder, clear_leftovers, write_overview
 from petjoint.cohort.resources import Resources, available_bytes
 from petjoint.cohort.reviews import unused_review_notes, with_saved_edits
+from petjoint.cohort.sharing import check_sharing
 from petjoint.cohort.task import Task, outcome
 from petjoint.io.bids import write_description
 from petjoint.kernels.threads import available_threads, thread_count
@@ -38,10 +39,6 @@ log = logging.getLogger(__name__)
 
 # The tables are brought up to date as scans finish, but in no more than this share of the time.
 _OVERVIEW_SHARE = 0.02
-_OF_ONE_PATIENT = (
-    *("edits", "anatomy", "outlines", "organs"),
-    *("weight_kg", "height_cm", "sex", "dose_mbq", "injection_time"),
-)
 
 
 class BatchKeywords(RunKeywords, PvcKeywords, total=False):
@@ -117,7 +114,7 @@ def batch(
     jobs = [job if job.options.fwhm else replace(job, psf=psf) for job in jobs]
     for job in jobs:
         check_options(job)
-    notes += [*_sharing_notes(jobs, options), *unused_review_notes(output, {job.id for job in jobs})]
+    notes += [*check_sharing(jobs, options), *unused_review_notes(output, {job.id for job in jobs})]
 
     with claimed(output):
         clear_leftovers(output)
@@ -213,14 +210,6 @@ def _run(
     from petjoint.cohort.local import run_locally
 
     return run_locally(tasks, Resources(available_bytes(), available_threads(), processes, threads))
-
-
-def _sharing_notes(jobs: Sequence[Job], options: BatchOptions) -> list[str]:
-    notes, given = [], option_values(options)
-    for name in filter(given.get, _OF_ONE_PATIENT):
-        if (count := sum(option_values(job.options)[name] == given[name] for job in jobs)) > 1:
-            notes.append(f"{count} scans were given the same {name}. A manifest gives each its own.")
-    return notes
 
 
 def _pooling_notes(scans: Sequence[ScanOutcome]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from petjoint.cohort.job import Job
 from petjoint.cohort.options import changed, given_values, option_types
+from petjoint.cohort.privacy import private_options
 from petjoint.cohort.summary import summarise
 from petjoint.io.results.earlier import Rerun
 from petjoint.io.results.folders import check_folder, output_folder
@@ -49,8 +50,8 @@ def check_options(job: Job) -> None:
 
 
 def run_scan(job: Job, folder: Path, threads: int, *, is_own: bool) -> Result:
-    options = changed(chosen(RunOptions, vars(job.options)), {"threads": threads})
-    return run_file(job.path, folder, options, among=job.files, psf=job.psf, is_own=is_own, in_cohort=True)
+    options = changed(chosen(RunOptions, vars(private_options(job))), {"threads": threads})
+    return run_file(job.path, folder, options, among=job.files, psf=job.psf, is_own=is_own, cohort_id=job.id)
 
 
 def content_of(result: Result) -> dict[str, Any]:
@@ -66,7 +67,7 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> dict[str, Any]:
     """`measure` or `pvc`."""
-    options, fwhm = job.options, job.options.fwhm or job.psf
+    options, fwhm = private_options(job), job.options.fwhm or job.psf
     check_folder(folder, "run", overwrite=options.overwrite, shared=is_own)
     shared: dict[str, Any] = {name: getattr(options, name) for name in _OF_REGIONS} | {"fwhm_mm": fwhm}
     done: Measurements | CorrectedImage

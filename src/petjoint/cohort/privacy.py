@@ -1,13 +1,15 @@
-"""Messages about a scan that has an id of its own, in a form that may be stored."""
+"""Keeping file names and headers out of what is stored of a scan that has an id of its own."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from petjoint.cohort.job import Job
-from petjoint.cohort.options import named_paths
+from petjoint.cohort.options import changed, named_paths
 from petjoint.io.images.scan_files import files_of
 from petjoint.io.regions.names import stem_of
+from petjoint.model.batch_options import BatchOptions
+from petjoint.workflow.regions import PrivatePath
 
 _HIDDEN = "…"
 # What messages quote from headers, and the dates and UIDs that they give.
@@ -16,6 +18,29 @@ _FROM_HEADERS = re.compile(
 )
 # A file's stem may be a word that the message needs.
 _HARMLESS = re.compile(r"(?i).{,2}|pet|scan|image|mask|edits|phantom|regions?|lesions?|organs?|outlines?")
+
+# Masks with such names, as GTV_2 or kidney_left, are named after nobody.
+_PLAIN_MASK = (
+    "([gcpim]tv[pn]?|roi|voi|mask|region|lesion|tumou?r|primary|node|met(astasis)?|left|right|brain|cerebellum"
+    r"|lung|heart|aorta|blood|liver|spleen|kidney|bladder|muscle|reference|background|[\W_]|\d\d?(?!\d))+"
+)
+
+
+def private_options(job: Job) -> BatchOptions:
+    """Under a given id, a folder of masks keeps only the names that are plain or that an option mentions."""
+    options = job.options
+    if job.shown_path:
+        return options
+    typed = re.split("[,;=]", ",".join([str(options.reference), options.pvc.grey or "", *options.merge]))
+    shown = re.compile("|".join([_PLAIN_MASK, *(re.escape(name.strip()) for name in typed)]), re.IGNORECASE)
+
+    def private(text: str) -> PrivatePath:
+        path = PrivatePath(text)
+        path.shown = shown
+        return path
+
+    single = {name: private(text) for name in ("outlines", "regions") if (text := getattr(options, name))}
+    return changed(options, {**single, "within": tuple(map(private, options.within))})
 
 
 def without_paths(text: str, job: Job, output: Path) -> str:

@@ -23,6 +23,7 @@ from petjoint.report.volumes import VOLUMES, Shown, pack_volumes
 from petjoint.restoration.body import BODY_SHARE
 
 LARGEST_BYTES = 15_000_000
+_ID_DIGITS = 8
 _VIEWER_BYTES, _LESION_BYTES, _LEAST_VOLUME_BYTES = 2_500_000, 4_500, 1_000_000
 # The window first ends within these multiples of typical tissue: at about SUV 5 in a patient.
 _WINDOW_LEVELS = 3, 8
@@ -36,15 +37,13 @@ _THRESHOLDS = {
 }
 
 
-def run_page(result: Result, *, scan_id: str = "", in_cohort: bool = False) -> str:
-    return RunPage(result, scan_id=scan_id, in_cohort=in_cohort).html()
-
-
 class RunPage:
-    """A page `in_cohort` links back to the cohort's index."""
+    """A page with a `cohort_id` bears it, and links back to the index. Any other has the scan's checksum."""
 
-    def __init__(self, result: Result, *, scan_id: str = "", in_cohort: bool = False) -> None:
-        self.result, self.scan_id, self.in_cohort = result, scan_id, in_cohort
+    def __init__(self, result: Result, cohort_id: str = "") -> None:
+        self.result, self.in_cohort = result, bool(cohort_id)
+        checksum = result.provenance.get("checksums", {}).get("scan", "")
+        self.scan_id = cohort_id or f"Scan {checksum[:_ID_DIGITS]}".strip()
         self.shown = shown = Shown.of(result)
         self.unit = unit = DisplayUnit.of(result.scan.unit, shown.level)
         self.counted = [unit.converted(lesion) for lesion in result.table]
@@ -107,7 +106,6 @@ class RunPage:
         return {
             "format_version": FORMAT_VERSION,
             "key": self.key,
-            "scan_id": self.scan_id,
             "served": served,
             "unit": self.unit.name,
             "top": self.top,

@@ -170,8 +170,8 @@ class Desk:
         if not self._state or self._state.edits != edits:
             own = edits.edits if edits else ()
             fitted, fit = self._fitted(tuple(edit for edit in own if edit.action in RESHAPING))
-            result = replace(fitted.result(edits), anatomy=self._anatomy)
-            page = RunPage(result, scan_id=self.folder.name, in_cohort=is_cohort(self.folder.parent))
+            result = replace(fitted.result(edits), anatomy=self._anatomy, provenance=self._provenance)
+            page = RunPage(result, self.folder.name if is_cohort(self.folder.parent) else "")
             self._state = _State(edits, page, fit)
         return self._state
 

@@ -1,5 +1,6 @@
 """A user's own regions, from a file, an image or a list."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from petjoint.io.images.in_memory import as_image
 from petjoint.io.regions import files as region_files
+from petjoint.io.regions.names import stem_of
 from petjoint.io.regions.placement import PlacedRegions
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import AnyImage, Image, ImageSource
@@ -17,6 +19,17 @@ from petjoint.workflow.read import given_scan
 from petjoint.workflow.region_choice import LISTED_REGIONS, picked
 
 RegionSource = ImageSource | list[Region] | tuple[Region, ...]
+
+_UNNAMED = (
+    "Some masks go by their place in the folder, as their files' names may be a patient's. To keep the "
+    "names, list them as FOLDER:NAME,NAME."
+)
+
+
+class PrivatePath(str):
+    """A region path whose files' names may be a patient's. They name a region only if they match `shown`."""
+
+    shown: re.Pattern[str]
 
 
 def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
@@ -53,7 +66,16 @@ def chosen_regions(source: RegionSource, grid: Image) -> PlacedRegions:
         return regions_on(source, grid)
     path, names = split_choice(source)
     regions, notes = regions_on(path, grid)
-    return picked(regions, ",".join(names), str(path)) if names else regions, notes
+    if names:
+        return picked(regions, ",".join(names), str(path)), notes
+    if isinstance(source, PrivatePath) and path.is_dir():
+        stems = tuple(filter(None, map(stem_of, path.iterdir())))
+        hidden = {
+            each for each in regions if each.name.startswith(stems) and not source.shown.fullmatch(each.name)
+        }
+        regions = [replace(each, name="") if each in hidden else each for each in regions]
+        notes += (_UNNAMED,) * bool(hidden)
+    return regions, notes
 
 
 def working_regions(source: RegionSource, scan: Image, working: Image) -> PlacedRegions:

@@ -29,7 +29,7 @@ def run_file(
     among: Sequence[Path] = (),
     psf: Psf | None = None,
     is_own: bool = False,
-    in_cohort: bool = False,
+    cohort_id: str = "",
 ) -> Result:
     """Read the scan, run on it and save the result. The quickest checks come first.
 
@@ -69,7 +69,5 @@ def run_file(
             check_earlier=None if is_own else rerun.check,
         ) as staging:
             rerun.save(staging)
-            warnings = write_files(
-                result, staging, dicom=options.dicom, scan_id=folder.resolve().name, in_cohort=in_cohort
-            )
+            warnings = write_files(result, staging, dicom=options.dicom, cohort_id=cohort_id)
             return replace(result, warnings=warnings)

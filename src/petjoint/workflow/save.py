@@ -19,7 +19,7 @@ def save_result(result: Result, folder: Path, *, overwrite: bool, dicom: bool) -
     rerun = Rerun(result.scan, has_edits=bool(result.edits) or result.reviewed)
     with output_folder(folder, "run", overwrite=overwrite, check_earlier=rerun.check) as staging:
         rerun.save(staging)
-        return write_files(result, staging, dicom=dicom, scan_id=folder.resolve().name)
+        return write_files(result, staging, dicom=dicom)
 
 
 def save_again(result: Result, folder: Path, page: str) -> None:
@@ -31,11 +31,9 @@ def save_again(result: Result, folder: Path, page: str) -> None:
             write_image_file(result.lesions, staging / "lesions.nrrd")
 
 
-def write_files(
-    result: Result, folder: Path, *, dicom: bool, scan_id: str, in_cohort: bool = False
-) -> tuple[str, ...]:
+def write_files(result: Result, folder: Path, *, dicom: bool, cohort_id: str = "") -> tuple[str, ...]:
     """Fill an empty folder, and return the warnings that its files show."""
-    from petjoint.report.run_page import run_page
+    from petjoint.report.run_page import RunPage
 
     with thread_pool():
         warnings = result.warnings
@@ -46,8 +44,8 @@ def write_files(
         if result.of_sum:
             columns = [field.name for field in fields(CurvePoint)]
             write_table(folder / "curves.csv", columns, map(asdict, result.curves))
-        shown = replace(result.of_sum or result, warnings=warnings)
-        page = run_page(shown, scan_id=scan_id, in_cohort=in_cohort)
+        shown = replace(result.of_sum or result, warnings=warnings, provenance=result.provenance)
+        page = RunPage(shown, cohort_id).html()
         _write(replace(result, warnings=warnings), folder, page)
     return warnings
 

@@ -41,7 +41,7 @@ class Downloads {
 /** A browser renames a second edits.json, and the first would then be replayed in its place. */
 function download(review, confirmed = true) {
   const time = new Date().toLocaleString("sv").replace(/[-:]/g, "").replace(" ", "-");
-  const name = `edits-${review.report.scan_id.replace(/[^\w.-]+/g, "_")}-${time}.json`.replace("--", "-");
+  const name = `edits-${$("h1").textContent.replace(/[^\w.-]+/g, "_")}-${time}.json`.replace("--", "-");
   element("a", { href: URL.createObjectURL(new Blob([review.toText(confirmed)], { type: "application/json" })), download: name }).click();
   return name;
 }

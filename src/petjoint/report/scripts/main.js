@@ -10,6 +10,13 @@ const PROMPTS = {
 const HINT = $("#next").textContent;
 
 const data = JSON.parse($("#data").textContent);
+// The folder may be named after the patient, so the page takes its name from the address and stores none.
+if (!$("#cohort") && location.pathname.endsWith("/report.html")) {
+  // Unlike decodeURIComponent, this takes a name that is not UTF-8.
+  const folder = new URLSearchParams(location.pathname.split("/").at(-2).replace(/[+&=]/g, encodeURIComponent)).keys().next().value ?? "";
+  $("h1").prepend(`${folder} · `);
+  document.title = `${folder} · ${document.title}`;
+}
 const review = new Review(data, () => {
   tell(HINT);
   keeper.changed();
