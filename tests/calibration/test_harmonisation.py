@@ -1,6 +1,7 @@
 import csv
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,6 +65,17 @@ def test_measure_and_convert_apply_the_same_filter_once(files, command, tmp_path
     (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert float(row["mean"]) == pytest.approx(FILTERED[small_scans.LARGE > 0.5].mean(), rel=1e-5)
     assert "harmonised already" in command("convert", "earl1.nii", *options, "-o", "twice.nii")[2]
+
+
+def test_another_scanners_filter_is_applied_only_on_request(files, command):
+    petjoint.write(replace(SCAN, acquisition={"scanner": "Maker One"}), "pet.nii")
+    Path("other.json").write_text(json.dumps(PSF.as_record() | {"setup": {"scanner": "Maker Two"}}))
+    options = "pet.nii", "--fwhm", "other.json", "--harmonise", "earl1"
+    for given in (("convert", "-o", "out.nii"), ("measure", "--regions", "mask.nii", "-o", "out.csv")):
+        status, _, message = command(*given, *options)
+        assert status == 1 and "Maker Two" in message
+        status, _, message = command(*given, *options, "--force-calibration")
+        assert status == 0 and "used all the same" in message
 
 
 def test_frames_are_filtered_each_and_missing_voxels_darken_nothing():

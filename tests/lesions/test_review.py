@@ -335,7 +335,7 @@ def test_bad_edits_are_refused_with_the_cause(tmp_path, text, message):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_edits_are_read_as_editors_save_them(tmp_path, encoding):
     text = '{"format_version": 1,\r\n"edits": [{"action": "Name", "points_mm": [[1,2,3]], "name": " Côlon"}]}'
-    (tmp_path / "edits.json").write_bytes(text.encode(encoding))
+    (tmp_path / "edits.json").write_bytes(text.replace("lon", r"lon\u0000").encode(encoding))
 
     assert read_edits(tmp_path / "edits.json") == Edits((Edit("name", [(1, 2, 3)], "Côlon"),))
 

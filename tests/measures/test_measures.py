@@ -170,6 +170,8 @@ def test_segment_needs_no_fwhm(tumours, command, tmp_path):
     assert tumours.scan.data[found].min() >= 4
     assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.6
     assert "is an input" in command("segment", tmp_path / "pet.nii", "-o", tmp_path / "pet.nii")[2]
+    chosen = "--method", "41max", "--regions", f"{tmp_path / 'pet.nii'}:1"
+    assert "is an input" in command("segment", "other.nii", *chosen, "-o", tmp_path / "pet.nii")[2]
 
 
 @pytest.mark.parametrize("method", ["ap", "kmeans"])

@@ -28,7 +28,7 @@ def denoise(
     from petjoint.kernels.threads import thread_pool
     from petjoint.workflow.write import check_output
 
-    check_output(output, inputs=[path for path in (scan, anatomy) if path])
+    check_output(output, inputs=[scan, anatomy])
     with progress(), thread_pool(threads):
         denoised = petjoint.denoise(read_scan(scan, reading), anatomy=anatomy, denoising=denoising)
         petjoint.write(denoised, output)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from petjoint.cli.options import Calibration, Harmonise, Merge, Reference, Scan, Threads
+from petjoint.cli.options import Calibration, ForceCalibration, Harmonise, Merge, Reference, Scan, Threads
 from petjoint.cli.reading import Reading, read_scan
 from petjoint.cli.terminal import print_notes, progress
 
@@ -18,6 +18,7 @@ def measure(
     merge: Merge = (),
     harmonise: Harmonise = None,
     fwhm: Calibration = None,
+    force_calibration: ForceCalibration = False,
     threads: Threads = None,
     reading: Reading = None,
 ) -> None:
@@ -41,6 +42,7 @@ def measure(
             merge=merge,
             fwhm_mm=fwhm,
             harmonise=harmonise,
+            force_calibration=force_calibration,
             threads=threads,
         )
         measured.save(output)

@@ -61,3 +61,6 @@ Harmonise = Annotated[
 Calibration = Annotated[
     str | None, Parameter(name="--fwhm", help="For --harmonise, the phantom.json of this reconstruction.")
 ]
+ForceCalibration = Annotated[
+    bool, Parameter(help="Use it although it is of another scanner or reconstruction.")
+]

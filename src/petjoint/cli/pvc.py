@@ -37,12 +37,10 @@ def pvc(
     """
     import petjoint
     from petjoint.workflow.pvc import check_pvc_output
-    from petjoint.workflow.regions import split_choice
 
     if fwhm is None:
         raise PetjointError("The scanner's resolution is needed. Give it with --fwhm.")
-    inputs = [scan, split_choice(regions)[0]] if regions else [scan]
-    check_pvc_output(output, has_regions=regions is not None, inputs=inputs)
+    check_pvc_output(output, has_regions=regions is not None, inputs=[scan, regions])
     with progress():
         corrected = petjoint.pvc(
             read_scan(scan, reading),

@@ -30,7 +30,7 @@ def segment(
     import petjoint
     from petjoint.workflow.write import check_output
 
-    check_output(output, inputs=[path for path in (scan, regions) if path])
+    check_output(output, inputs=[scan, regions])
     with progress():
         labels = petjoint.segment(
             read_scan(scan, reading), method, fwhm_mm=fwhm, regions=regions, threads=threads

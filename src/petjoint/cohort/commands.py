@@ -29,7 +29,7 @@ _SHARED = ("command", "overwrite", "threads", *option_types(ReadOptions))
 _OF_REGIONS = ("regions", "reference", "merge")
 _TAKEN = {
     "run": (*_SHARED, *option_types(RunOptions)),
-    "measure": (*_SHARED, *_OF_REGIONS, "fwhm", "harmonise"),
+    "measure": (*_SHARED, *_OF_REGIONS, "fwhm", "harmonise", "force_calibration"),
     "pvc": (*_SHARED, *_OF_REGIONS, "fwhm", *option_types(BatchPvcSettings)),
 }
 
@@ -75,7 +75,9 @@ def measure_regions(job: Job, folder: Path, threads: int, *, is_own: bool) -> di
         scan = read_pet(job.path, options.reading, job.files)
         Rerun(scan, has_edits=False).save(staging)
         if options.command == "measure":
-            done = measure(scan, harmonise=options.harmonise, **shared)
+            done = measure(
+                scan, harmonise=options.harmonise, force_calibration=options.force_calibration, **shared
+            )
             done.save(staging / "regions.csv")
             facts = {
                 **scan.acquisition,

@@ -1,6 +1,5 @@
 """The file that marks a folder as a batch's. It lists the scans, and the tables' checksums."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 from petjoint.io.checksums import file_checksum
 from petjoint.io.results import unlisted
 from petjoint.io.results.folders import output_file
-from petjoint.io.results.records import write_record
+from petjoint.io.results.records import read_fields, write_record
 from petjoint.io.user_tables import read_rows
 from petjoint.model.errors import PetjointError
 
@@ -52,10 +51,8 @@ def is_cohort(folder: Path) -> bool:
 
 def read_ledger(output: Path) -> Ledger:
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-        stored = json.loads((output / _NAME).read_bytes())
-        del stored["version"]
-        if (version := stored.pop("format_version")) <= FORMAT_VERSION:
-            return Ledger(**stored) if version > 1 else _from_tables(output)
+        stored = read_fields(output / _NAME, FORMAT_VERSION)
+        return Ledger(**stored) if stored else _from_tables(output)
     return Ledger()
 
 

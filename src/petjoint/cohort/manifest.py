@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from petjoint.cohort.job import Job, absolute
 from petjoint.cohort.options import NOT_PER_SCAN, PATHS_IN_TEXT, changed, check_fwhm, located, option_types
 from petjoint.cohort.summary import FIRST_COLUMNS, SUMMARY_COLUMNS
-from petjoint.io.user_tables import Row, read_rows
+from petjoint.io.user_tables import TextRow, read_rows
 from petjoint.model.batch_options import BatchOptions
 from petjoint.model.errors import PetjointError
 from petjoint.model.reading import LIMITS
@@ -35,7 +35,7 @@ def read_manifest(path: Path, options: BatchOptions) -> list[tuple[Job, str]]:
     if not rows:
         raise PetjointError(f"{path} has no rows under its header. Add one for each scan.")
     header = _check_lines(path)
-    rows = [Row({_column(name): text for name, text in row.cells.items()}, row.where) for row in rows]
+    rows = [TextRow({_column(name): text for name, text in row.cells.items()}, row.where) for row in rows]
     has_ids, base = any(row.text("id") for row in rows), path.parent.resolve()
     return [(_job(row, base, options, has_ids, ";" in header), row.where) for row in rows]
 
@@ -81,7 +81,7 @@ def _check_names(names: list[str], where: str) -> None:
             raise PetjointError(f"{where} has the column {name} twice. Keep one.")
 
 
-def _job(row: Row, base: Path, options: BatchOptions, has_ids: bool, has_semicolons: bool) -> Job:
+def _job(row: TextRow, base: Path, options: BatchOptions, has_ids: bool, has_semicolons: bool) -> Job:
     if not row.text("path") or not row.text("path").isprintable():
         raise row.refusal("path", "the scan's file or folder")
     # Accents and spaces each have several encodings that look alike.
@@ -111,7 +111,7 @@ def _job(row: Row, base: Path, options: BatchOptions, has_ids: bool, has_semicol
     return Job(id=given_id, path=path, shown_path=shown, options=options, covariates=covariates)
 
 
-def _covariate(row: Row, name: str) -> str:
+def _covariate(row: TextRow, name: str) -> str:
     """As it is written, but with the decimal point that the other columns have."""
     text = row.text(name)
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
@@ -119,7 +119,7 @@ def _covariate(row: Row, name: str) -> str:
     return text.replace(",", ".") if re.fullmatch(r"-?\d+,\d+", text) else text
 
 
-def _value(row: Row, name: str, has_semicolons: bool) -> Any:
+def _value(row: TextRow, name: str, has_semicolons: bool) -> Any:
     text, kind = row.text(name), _TYPES[name]
     kinds = {kind, *get_args(kind)}
     if name == "fwhm" and re.fullmatch(r"(?i)\d+,\d+\s*(mm)?", text):
@@ -144,7 +144,7 @@ def _value(row: Row, name: str, has_semicolons: bool) -> Any:
     return _slashed(text) if name in PATHS_IN_TEXT else text
 
 
-def _check_grouping(row: Row, name: str, group_marks: str) -> None:
+def _check_grouping(row: TextRow, name: str, group_marks: str) -> None:
     """1,234 MBq is a mouse's dose in one country and a therapy's in another."""
     if match := re.fullmatch(rf"([1-9]\d{{0,2}})[{group_marks}](\d{{3}})", row.text(name)):
         whole, part = match.groups()

@@ -1,7 +1,6 @@
 """The record in a scan's folder, by which a later batch knows the scan, and knows it to be done."""
 
 import hashlib
-import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from petjoint.io.checksums import file_checksum
 from petjoint.io.results.folders import output_file
 from petjoint.io.results.listing import LISTING, changed_among, written_before
-from petjoint.io.results.records import write_record
+from petjoint.io.results.records import read_fields, write_record
 
 FORMAT_VERSION = 2
 _NAME = ".petjoint-scan.json"
@@ -75,10 +74,7 @@ class ScanRecord:
 
 def read_record(folder: Path) -> ScanRecord | None:
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        stored = json.loads((folder / _NAME).read_bytes())
-        del stored["version"]
-        if stored.pop("format_version") <= FORMAT_VERSION:
-            return ScanRecord(**stored)
+        return ScanRecord(**read_fields(folder / _NAME, FORMAT_VERSION))
     return None
 
 

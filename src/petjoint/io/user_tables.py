@@ -16,7 +16,7 @@ _COMMENT = r"#(?![A-Z]{1,9}[/!?]|[0-9a-fA-F]{6}$)"
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     """`cells` are by lower-case column name, and `where` names the line for messages."""
 
     cells: dict[str, str]
@@ -45,7 +45,7 @@ class Row:
         return PetjointError(f"{self.where} has {self.text(column)[:40]!r} as its {column}. Give {wanted}.")
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
+def read_rows(path: Path, columns: Sequence[str]) -> list[TextRow]:
     """The rows under the first line that names all these columns, whatever separates them."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise PetjointError(f"{path} is over {MAX_TABLE_BYTES // 10**6} MB. Check that it is the right file.")
@@ -68,7 +68,7 @@ def _names(cells: list[str]) -> list[str]:
     return [cell.strip().lower().replace("follow-up", "followup") for cell in cells]
 
 
-def _rows_under(header: list[str], lines: list[str], start: int, separator: str, path: Path) -> list[Row]:
+def _rows_under(header: list[str], lines: list[str], start: int, separator: str, path: Path) -> list[TextRow]:
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise PetjointError(f"{path} has two columns named {repeated[0]}. Keep one.")
     rows, reader = [], csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
@@ -80,5 +80,5 @@ def _rows_under(header: list[str], lines: list[str], start: int, separator: str,
             raise PetjointError(
                 f"{where} has more cells than the header. Put text that has a separator in quotes."
             )
-        rows.append(Row(dict(zip(header, cells, strict=False)), where))
+        rows.append(TextRow(dict(zip(header, cells, strict=False)), where))
     return rows

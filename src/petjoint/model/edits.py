@@ -1,6 +1,7 @@
 """A reviewer's edits. They point at lesions by RAS position, so they hold when the settings change."""
 
 import math
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
@@ -62,7 +63,9 @@ class Edit:
             raise PetjointError(f"To {self.action}, give {wanted}, not {len(self.points_mm)}.")
         if not isinstance(self.name, str):
             raise PetjointError(f"{self.name!r} is no name. Give it as text.")
-        object.__setattr__(self, "name", " ".join(self.name.encode(errors="replace").decode().split()))
+        # A control character would reach the tables and DICOM, where it ends or breaks the text.
+        name = re.sub(r"[\x00-\x1f\x7f]", " ", self.name.encode(errors="replace").decode())
+        object.__setattr__(self, "name", " ".join(name.split()))
         has_volume = isinstance(self.volume_ml, int | float) and 0 < self.volume_ml < _LARGEST_ML
         if not (has_volume if self.action == "resize" else self.volume_ml is None):
             raise PetjointError("To resize, and only then, give a positive volume_ml.")

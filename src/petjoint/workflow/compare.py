@@ -82,7 +82,7 @@ class Comparison(Course):
         """Write compare.html, comparison.json and the tables."""
         from petjoint.report.compare_page import compare_page
 
-        folder, matches = Path(folder), self.matches_file
+        folder, matches = Path(folder).expanduser(), self.matches_file
         check_output(folder, overwrite=overwrite, matches=matches)
         keep = None if matches or self.given_matches else keep_given_matches
         with (
@@ -139,7 +139,10 @@ def compare(
     >>> comparison.save("response")
     """
     arguments = dict(locals())
-    sources = baseline, followup, *later
+    sources = [
+        Path(each).expanduser() if isinstance(each, str | Path) else each
+        for each in (baseline, followup, *later)
+    ]
     if len(sources) > MOST_RUNS:
         raise PetjointError(f"Cannot compare {len(sources)} runs. Give at most {MOST_RUNS}, of one subject.")
     reference = _reference(liver_mm, aorta_mm, followup_reference_mm, len(sources) - 1)
@@ -155,7 +158,7 @@ def compare(
     return Comparison(
         **vars(course),
         provenance=how,
-        matches_file=Path(matches) if isinstance(matches, str | Path) else None,
+        matches_file=Path(matches).expanduser() if isinstance(matches, str | Path) else None,
     )
 
 
@@ -206,7 +209,7 @@ def _points(given_mm: Position | Sequence[Position] | None, count: int) -> Seque
 
 def _matches(matches: Sequence[Match] | str | Path, count: int) -> list[Match]:
     if isinstance(matches, str | Path):
-        return read_matches(Path(matches), count)
+        return read_matches(Path(matches).expanduser(), count)
     with suppress(TypeError):
         if all(len(match) == count for match in matches):
             return [tuple(None if label is None else index(label) for label in match) for match in matches]

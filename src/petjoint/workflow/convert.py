@@ -20,6 +20,7 @@ def convert(
     *,
     fwhm_mm: FwhmSource | None = None,
     harmonise: Standard | None = None,
+    force_calibration: bool = False,
     **options: Unpack[ReadKeywords],
 ) -> Image:
     """Read a scan and write it with a PET-BIDS sidecar, so that it gives the same results as the original.
@@ -30,6 +31,8 @@ def convert(
     ----------
     fwhm_mm, harmonise
         A phantom.json or its `Psf`, and "earl1" or "earl2", to filter the scan to that standard first.
+    force_calibration
+        As in `run`.
 
     Examples
     --------
@@ -37,14 +40,13 @@ def convert(
     'SUVbw'
     """
     arguments = dict(locals())
-    inputs = [Path(path).expanduser()] if isinstance(path, str | Path) else []
-    check_output(Path(output).expanduser(), sidecar=True, inputs=inputs)
+    check_output(Path(output).expanduser(), sidecar=True, inputs=[path])
     scan = read(path, **options)
     scan = replace(scan, provenance=provenance(convert, arguments, scan))
     if fwhm_mm is not None or harmonise:
         # The filter's compiler would double the time of a plain conversion.
         from petjoint.workflow.harmonise import harmonised
 
-        scan = harmonised(scan, fwhm_mm, harmonise)
+        scan = harmonised(scan, fwhm_mm, harmonise, force=force_calibration)
     write(scan, output, sidecar=True)
     return scan

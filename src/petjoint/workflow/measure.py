@@ -71,6 +71,7 @@ def measure(
     merge: Merges = (),
     fwhm_mm: FwhmSource | None = None,
     harmonise: Standard | None = None,
+    force_calibration: bool = False,
     threads: int | None = None,
     **options: Unpack[ReadKeywords],
 ) -> Measurements:
@@ -89,6 +90,8 @@ def measure(
         Regions to join first: "cerebellum=8,47", a list of such, or {"cortex": "1000-2035"}.
     fwhm_mm, harmonise
         A phantom.json or its `Psf`, and "earl1" or "earl2", to filter the scan to that standard first.
+    force_calibration
+        As in `run`.
     threads
         By default, one for each CPU.
 
@@ -102,7 +105,7 @@ def measure(
     arguments = dict(locals())
     given = with_peak_sphere(given_scan(scan, options))
     with thread_pool(threads):
-        scan = harmonised(given, fwhm_mm, harmonise)
+        scan = harmonised(given, fwhm_mm, harmonise, force=force_calibration)
     placed, notes = chosen_regions(regions, scan)
     placed = merged(placed, merge)
     divisors = reference_regions(placed, reference)

@@ -21,7 +21,7 @@ from petjoint.model.image import AnyImage, Image
 from petjoint.model.psf import Psf
 from petjoint.model.reading import ReadOptions
 from petjoint.model.region import Region
-from petjoint.workflow.regions import split_choice
+from petjoint.workflow.region_choice import split_choice
 
 FORMAT_VERSION = 1
 # These change no result, or are the scans themselves.

@@ -57,7 +57,7 @@ class CorrectedImage(Image):
         return list(dict.fromkeys([path, table_path]))
 
 
-def check_pvc_output(path: Path, *, has_regions: bool, inputs: Sequence[Path] = ()) -> None:
+def check_pvc_output(path: Path, *, has_regions: bool, inputs: Sequence[Path | None] = ()) -> None:
     """Refuse a name that `CorrectedImage.save` would refuse, before any time is spent."""
     if not _is_table(path):
         try:

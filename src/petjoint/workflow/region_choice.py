@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,14 @@ Merges = str | Sequence[str] | Mapping[str, Choice]
 """Each is "NAME=A,B", or an item of a mapping from the new name to its parts."""
 
 LISTED_REGIONS = 12
+
+
+def split_choice(source: str | Path) -> tuple[Path, list[str]]:
+    """The file of FILE:NAME,NAME and its names, of which a plain path has none."""
+    path, _, wanted = str(source).rpartition(":")
+    if not path or not Path(path).expanduser().exists() or Path(source).expanduser().exists():
+        return Path(source), []
+    return Path(path), [name.strip() for name in wanted.split(",")]
 
 
 def picked(regions: Sequence[Region], choice: Choice, holder: str) -> list[Region]:

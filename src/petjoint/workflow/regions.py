@@ -16,7 +16,7 @@ from petjoint.model.patch import Patch
 from petjoint.model.region import Region
 from petjoint.model.wording import listed
 from petjoint.workflow.read import given_scan
-from petjoint.workflow.region_choice import LISTED_REGIONS, picked
+from petjoint.workflow.region_choice import LISTED_REGIONS, picked, split_choice
 
 RegionSource = ImageSource | list[Region] | tuple[Region, ...]
 
@@ -50,14 +50,6 @@ def regions_on(source: RegionSource, grid: Image) -> PlacedRegions:
         if any(side.stop > size for side, size in zip(region.fractions.box, grid.data.shape, strict=False)):
             raise PetjointError(f"Region {region.title} was read for another grid. Read it for this scan.")
     return list(source), ()
-
-
-def split_choice(source: str | Path) -> tuple[Path, list[str]]:
-    """The file of FILE:NAME,NAME and its names, of which a plain path has none."""
-    path, _, wanted = str(source).rpartition(":")
-    if not path or not Path(path).expanduser().exists() or Path(source).expanduser().exists():
-        return Path(source), []
-    return Path(path), [name.strip() for name in wanted.split(",")]
 
 
 def chosen_regions(source: RegionSource, grid: Image) -> PlacedRegions:

@@ -11,6 +11,7 @@ from petjoint.io.suv.sidecar import describe, encode, is_own, sidecar_path
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import AnyImage
+from petjoint.workflow.region_choice import split_choice
 
 
 def write(image: AnyImage, path: str | Path, *, sidecar: bool = False) -> None:
@@ -33,10 +34,11 @@ def write(image: AnyImage, path: str | Path, *, sidecar: bool = False) -> None:
         write_image_file(image, files.enter_context(output_file(path)))
 
 
-def check_output(path: Path, *, sidecar: bool = False, inputs: Iterable[Path] = ()) -> None:
+def check_output(path: Path, *, sidecar: bool = False, inputs: Iterable[object] = ()) -> None:
     """Refuse a name that `write` would refuse, or that of an input, before any time is spent."""
     check_output_name(path)
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    files = [split_choice(source)[0].expanduser() for source in inputs if isinstance(source, str | Path)]
+    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise PetjointError(f"{path} is an input, and would be lost. Choose another name for the output.")
     if sidecar and (beside := sidecar_path(path)).exists() and not is_own(beside):
         raise PetjointError(

@@ -10,7 +10,7 @@ import numpy as np
 from petjoint.io.guards import parsing
 from petjoint.io.images.formats import read_image_file
 from petjoint.io.results.run_folder import FORMAT_VERSION
-from petjoint.io.user_tables import Row, read_rows
+from petjoint.io.user_tables import TextRow, read_rows
 from petjoint.measures.harmonising import as_measured
 from petjoint.measures.thresholds import THRESHOLD_COLUMNS
 from petjoint.model.comparison import NEEDED_MEASURES, Point, TimePoint, TimePointLesion
@@ -91,13 +91,13 @@ def _liver_mm(liver: Any) -> Point | None:
     return x, y, z
 
 
-def _is_excluded(row: Row) -> bool:
+def _is_excluded(row: TextRow) -> bool:
     if (text := row.text("excluded").lower()) not in _IS_EXCLUDED:
         raise row.refusal("excluded", "True or False")
     return _IS_EXCLUDED[text]
 
 
-def _lesion(row: Row) -> TimePointLesion:
+def _lesion(row: TextRow) -> TimePointLesion:
     label = row.whole("label")
     if not label or label > np.iinfo(np.uint16).max:
         raise row.refusal("label", "the lesion's label")
