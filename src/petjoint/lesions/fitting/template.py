@@ -13,7 +13,7 @@ from petjoint.lesions.fitting.site import Site
 CRISP_RAMP, SOFT_RAMP = np.float32(np.sqrt(5 / 12)), np.float32(np.sqrt(5 / 12 + 5 * SOFTNESS))
 # In spreads of a sharp edge: how the surface is smoothed, over what stretch it keeps its place, and the
 # distance over which the fields and the rim's uptake vary.
-_SURFACE_SPREADS, _PLACE_SPREADS, FIELD_SPREADS = 1.5, 4.0, 3.0
+_SURFACE_SPREADS, _PLACE_SPREADS, FIELD_SPREADS = 1.5, 4.0, 2.5
 # Where the lesion fills these shares of the surroundings, its rim ends and its core begins.
 _RIM_SHARE, _CORE_SHARE = 0.7, 0.92
 # Only the rim has to be even for the surface to be found, so the core may be cold.
