@@ -11,6 +11,7 @@ from cohorts import table, write_scan
 import petjoint
 from petjoint.cohort.summary import summarise
 from petjoint.model.psf import Psf
+from petjoint.server.app import Shelf
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 
@@ -70,6 +71,8 @@ def test_regions_are_measured_as_the_command_alone_does(command, tmp_path, name)
     ]
     assert rows == table(tmp_path / "alone.csv")
     assert "2 from before" in command(*batch, "--regions", "{folder}/{id}.nii")[1]
+    with pytest.raises(petjoint.PetjointError, match="no result of run"):
+        Shelf(tmp_path / "out")
     assert f"a batch of {name}" in command("batch", "P1/pet.nii", "-o", "out")[2]
 
 

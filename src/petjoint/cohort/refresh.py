@@ -14,8 +14,6 @@ from petjoint.io.results.folders import refuse_changed
 from petjoint.model.result import Result
 from petjoint.report.cohort_page import doubtful_first
 
-__all__ = ["is_cohort", "refresh_cohort", "review_order"]
-
 # Long enough for another review's refresh, but not for a batch.
 _WAIT_S = 5
 

@@ -7,7 +7,9 @@ from petjoint.model.result import Lesion
 from petjoint.model.units import Unit
 
 _UPTAKE_COLUMNS = [
-    field.name for field in fields(Lesion) if field.name.startswith(("mean", "max", "peak", "tlg", "total"))
+    field.name
+    for field in fields(Lesion)
+    if field.name.startswith(("mean", "active_mean", "max", "peak", "tlg", "total"))
 ]
 _PREFIXES = {0: "", 3: "k", 6: "M"}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

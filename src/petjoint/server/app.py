@@ -12,7 +12,8 @@ from flask import Flask, Response, abort, redirect, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from petjoint.cohort.refresh import is_cohort, review_order
+from petjoint.cohort.ledger import is_cohort, read_ledger
+from petjoint.cohort.refresh import review_order
 from petjoint.io.results.edits import parse_edits, read_edits, saved_review
 from petjoint.io.results.stored import is_result_folder
 from petjoint.model.errors import PetjointError
@@ -36,8 +37,10 @@ class Shelf:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.is_cohort = folder, is_cohort(folder)
-        if not (self.is_cohort or is_result_folder(folder)):
-            raise PetjointError(f"{folder} holds no result. Give a folder that petjoint run or batch wrote.")
+        if not (read_ledger(folder).command == "run" if self.is_cohort else is_result_folder(folder)):
+            raise PetjointError(
+                f"{folder} holds no result of run. Give the folder of one, or of a batch of them."
+            )
         self._open: dict[Path, Desk] = {}
         self._lock = threading.Lock()
 

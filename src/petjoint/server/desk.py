@@ -13,7 +13,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from petjoint.cohort.refresh import is_cohort, refresh_cohort
+from petjoint.cohort.ledger import is_cohort
+from petjoint.cohort.refresh import refresh_cohort
 from petjoint.cohort.reviews import review_choice
 from petjoint.io.checksums import file_checksum
 from petjoint.io.results.edits import read_edits, write_edits
