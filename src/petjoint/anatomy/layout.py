@@ -69,7 +69,9 @@ class Layout:
 
     def sites(self, points_mm: np.ndarray) -> list[str]:
         """The organ that each point is deepest in or, if it is in none, the part of the body."""
-        names = [name for name in self.points_mm if "renal pelvis" not in name]
+        # The fit places these too loosely to tell them from a node beside them.
+        loose = ("renal pelvis", "gland")
+        names = [name for name in self.points_mm if name in self.mapped or not name.endswith(loose)]
         outside_mm = [np.zeros(len(points_mm)), *(self.zones[name](points_mm) for name in names)]
         deepest = np.argmin(outside_mm, axis=0)
         return [

@@ -12,6 +12,8 @@ from petjoint.model.patch import Patch
 from petjoint.model.result import Lesion
 
 _MAY_BE_LIVER = LeftOut("large, mild region", "as large and as mild as a liver")
+# Less than this is what its foci left of an organ, and is in doubt.
+_LEAST_MILD_ML = 100
 
 
 def are_organs(outlines: Sequence[Outline], anatomy: Anatomy, place: Callable[[Patch], Patch]) -> list[bool]:
@@ -38,7 +40,7 @@ def without_normal(
         is_background = NOT_FITTED in estimate.flags
         if judged.reason and not keep_normal:
             left_out[estimate] = LeftOut(judged.organ, f"normal uptake: {judged.reason}", is_background)
-        elif is_background and not keep_normal:
+        elif is_background and estimate.volume_ml.value > _LEAST_MILD_ML and not keep_normal:
             left_out[estimate] = _MAY_BE_LIVER
         elif judged.organ:
             estimate = replace(estimate, flags=(*estimate.flags, f"may be normal {judged.organ}"))
