@@ -83,6 +83,7 @@ def test_tumours_in_and_beside_organs_stay_counted(real):
         "spine": (real.layout.points_mm["spine"][9], 8, 4),
         "right lung": (centres["right lung"] + (10, 0, 20), 8, 1.5),
         "beside a ureter": (centres["right kidney"] + (-28, 30, -100), 7, 4),
+        "tiny, in the abdomen": (centres["left kidney"] + (20, 70, -70), 5.5, 10),
         "beside the heart": (centres["heart"] + (-30, -30, 68), 28, 9),
         "pelvis": (centres["bladder"] + (75, 0, 10), 25, 45),
         "in the neck": (centres["right submandibular gland"] + (15, -25, -10), 8, 4),

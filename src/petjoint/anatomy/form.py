@@ -13,7 +13,7 @@ _AROUND_MM = 32
 _FACES = ndimage.generate_binary_structure(3, 1)
 _FOOT_HEIGHT, _CORE_HEIGHTS = 0.3, (0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
-_ROUND, _ROUND_OUTLINE, _ROUND_FOOT = 0.72, 0.76, 0.55
+_ROUND, _ROUND_OUTLINE, _ROUND_FOOT = 0.77, 0.8, 0.55
 _LEAST_CORE_SHARE, _LEAST_CORE_ML = 0.3, 0.7
 
 
@@ -66,8 +66,9 @@ def form_at(uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float) 
 
 def form_of(voxels: np.ndarray, spacing_mm: np.ndarray) -> Form:
     offsets_mm = (voxels - voxels.mean(axis=0)) * spacing_mm
-    spreads = offsets_mm.T @ offsets_mm / len(voxels) + np.diag(spacing_mm**2 / 12)
+    spreads = offsets_mm.T @ offsets_mm / len(voxels)
     volume = len(voxels) * spacing_mm.prod()
-    ball = 4 / 3 * np.pi * (5 / 3 * np.trace(spreads)) ** 1.5
-    length_mm = np.sqrt(12 * np.linalg.eigvalsh(spreads)[-1])
+    # The voxels' own width is left out of the spread, or no ball of a few voxels would be round.
+    ball = max(4 / 3 * np.pi * (5 / 3 * np.trace(spreads)) ** 1.5, volume)
+    length_mm = np.sqrt(12 * np.linalg.eigvalsh(spreads)[-1] + spacing_mm.min() ** 2)
     return Form(volume / 1000, volume / ball, np.sqrt(4 / np.pi * volume / length_mm))
