@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import petjoint
 from benchmarks.paper import ablation, denoising, page, peers, recovery, samples, variants
 
-SEEDS, TUNING_SEED = range(1, 6), 0
+TUNING_SEED = 0
 log = logging.getLogger("paper")
 
 
@@ -19,7 +19,9 @@ def main() -> None:
     parser.add_argument(
         "--docs", type=Path, default=Path(__file__).parents[2] / "docs", help="where to write"
     )
+    parser.add_argument("--seeds", type=int, default=5, help="how many scans of each subject, 2 or more")
     options = parser.parse_args()
+    seeds = range(1, options.seeds + 1)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
     log.setLevel(logging.INFO)
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
@@ -32,8 +34,8 @@ def main() -> None:
     for_patients = denoising.tune(samples.tuning_patient(TUNING_SEED))
 
     log.info("Tables 1 and 2")
-    phantoms = [petjoint.simulate("nema", seed=seed, threads=1) for seed in SEEDS]
-    lungs = (petjoint.simulate("lung", seed=seed, threads=1) for seed in SEEDS)
+    phantoms = [petjoint.simulate("nema", seed=seed, threads=1) for seed in seeds]
+    lungs = (petjoint.simulate("lung", seed=seed, threads=1) for seed in seeds)
     tables = {
         "phantom": [denoising.compare_denoisers(samples.simulated(each), for_phantom) for each in phantoms],
         "patients": [denoising.compare_denoisers(patient, for_patients) for patient in patients],
@@ -58,9 +60,10 @@ def main() -> None:
         default_pvc=recovery.OURS,
         parts=variants.PARTS,
         neither=variants.NEITHER,
-        ablated=ablation.ablate(SEEDS, for_patients[peers.DIFFUSION.name]),
+        loopless=(variants.ONE_ITERATION, variants.ONE_CLASS),
+        ablated=ablation.ablate(seeds, for_patients[peers.DIFFUSION.name]),
         patient_fwhm_mm=samples.PATIENT_FWHM_MM,
-        seeds=len(SEEDS),
+        seeds=len(seeds),
     )
     (options.docs / "experiments.md").write_text(text, encoding="utf-8")
     log.info("Wrote %s", options.docs / "experiments.md")

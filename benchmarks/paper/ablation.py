@@ -1,11 +1,12 @@
 """What each part of the method is worth, on simulated scans."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 import petjoint
-from benchmarks.paper.measures import error_left, noise_left, outline_scores
+from benchmarks.paper.measures import error_left, lesion_scores, noise_left
 from benchmarks.paper.variants import variants
 from benchmarks.paper.verdicts import MEASURES, Change
 from petjoint.phantoms.simulation import Simulation
@@ -33,6 +34,9 @@ class Ablation:
         values = [np.nanmean(seed[subject][method][measure]) for seed in self.scores for subject in subjects]
         return float(np.mean(values))
 
+    def by_scan(self, method: str, measure: str) -> list[np.ndarray | float]:
+        return [scan[method][measure] for seed in self.scores for scan in seed.values()]
+
     def change(self, method: str, measure: str, base: str = FULL, base_measure: str | None = None) -> Change:
         """Outlines are compared on the lesions that both methods found."""
 
@@ -49,24 +53,31 @@ class Ablation:
 def ablate(seeds: range, diffusion_setting: dict[str, float]) -> Ablation:
     def scan(kind: str, seed: int) -> dict[str, Scores]:
         truth = petjoint.simulate(kind, seed=seed, threads=1, **SUBJECTS[kind])
-        return _variants(truth, variants(truth.scan, diffusion_setting)) | _guides(truth)
+        return _variants(truth, alternatives) | _guides(truth)
 
-    return Ablation([{kind: scan(kind, seed) for kind in SUBJECTS} for seed in seeds])
+    alternatives = variants(diffusion_setting)
+    ablated = Ablation([{kind: scan(kind, seed) for kind in SUBJECTS} for seed in seeds])
+    if idle := [name for name in alternatives if all(ablated.by_scan(name, "same_image"))]:
+        raise RuntimeError(f"These variants no longer change the result: {', '.join(idle)}. Update them.")
+    return ablated
 
 
-def _variants(truth: Simulation, alternatives: dict[str, petjoint.Steps]) -> dict[str, Scores]:
+def _variants(truth: Simulation, alternatives: dict[str, dict[str, Any]]) -> dict[str, Scores]:
     full = petjoint.run(truth.scan, truth.psf, threads=1)
-    results = {FULL: full}
-    for name, steps in alternatives.items():
-        results[name] = petjoint.run(truth.scan, truth.psf, steps=steps, threads=1)
-        changes_denoiser = steps.denoiser is not petjoint.Steps().denoiser
-        if changes_denoiser and np.array_equal(results[name].denoised.data, full.denoised.data):
-            raise RuntimeError(f"The variant {name!r} no longer changes the denoiser. Update it.")
-    return {
-        name: outline_scores(result, truth)
-        | noise_left(result.denoised.data, truth)
-        | error_left(result.corrected.data, truth)
-        for name, result in results.items()
+
+    def scores(result: petjoint.Result) -> Scores:
+        return {
+            **lesion_scores(result, truth),
+            **noise_left(result.denoised.data, truth),
+            **error_left(result.corrected.data, truth),
+            "iterations": len(result.iterations),
+            "same_table": result.table == full.table,
+            "same_image": np.array_equal(result.corrected.data, full.corrected.data),
+        }
+
+    return {FULL: scores(full)} | {
+        name: scores(petjoint.run(truth.scan, truth.psf, threads=1, **options))
+        for name, options in alternatives.items()
     }
 
 

@@ -1,5 +1,7 @@
 """Tables 1 and 2: regional means beside other denoisers."""
 
+from functools import partial
+
 import numpy as np
 
 import petjoint
@@ -48,6 +50,8 @@ def compare_denoisers(sample: Sample, tuning: Tuning) -> Scores:
 
 
 def before_and_after(sample: Sample) -> Scores:
-    result = petjoint.run(sample.scan, sample.truth.psf if sample.truth else PATIENT_FWHM_MM, threads=1)
+    run = partial(petjoint.run, sample.scan, sample.truth.psf if sample.truth else PATIENT_FWHM_MM, threads=1)
+    result = run()
     images = {ORIGINAL: result.scan, "Denoised": result.denoised, "Corrected": result.corrected}
+    images["Corrected in one iteration"] = run(max_iterations=1).corrected
     return {name: quality(image.data, sample) for name, image in images.items()}

@@ -58,11 +58,12 @@ def hausdorff_mm(first: np.ndarray, second: np.ndarray, spacing_mm: np.ndarray) 
     return max(float(ndimage.distance_transform_edt(~a, spacing_mm)[b].max()) for a, b in pairs)
 
 
-def outline_scores(result: Result, truth: Simulation) -> dict[str, np.ndarray]:
+def lesion_scores(result: Result, truth: Simulation) -> dict[str, np.ndarray]:
     """A value for each true lesion, NaN where it was missed, and the count of other lesions."""
     spacing_mm, labels = truth.scan.spacing_mm, result.lesions.data
     reach_vox = np.ceil(2 * truth.psf.mean_fwhm_mm / spacing_mm).astype(int)
     rows, matched = [], set()
+    true_rows, reported_rows = ({row.label: row for row in each.table} for each in (truth, result))
     for label, box in enumerate(ndimage.find_objects(truth.lesions.data), 1):
         if box is None:
             continue
@@ -72,14 +73,15 @@ def outline_scores(result: Result, truth: Simulation) -> dict[str, np.ndarray]:
         best = max(others, key=lambda other: dice(true, labels[box] == other), default=-1)
         fitted = labels[box].astype(int) == best
         if dice(true, fitted) < LEAST_DICE:
-            rows.append([0, *[np.nan] * 4])
+            rows.append([0, *[np.nan] * 7])
             continue
         matched.add(best)
         masks = fitted, _best_classes(result.classes.data[box], true)
-        rows.append(
-            [100, *(x for m in masks for x in (100 * dice(true, m), hausdorff_mm(true, m, spacing_mm)))]
-        )
-    names = ("found", "dice", "hd", "class_dice", "class_hd")
+        outlines = [x for m in masks for x in (100 * dice(true, m), hausdorff_mm(true, m, spacing_mm))]
+        row, wanted = reported_rows[best], true_rows[label]
+        ratios = row.volume_ml / wanted.volume_ml, row.mean_corrected / wanted.mean, row.mean / wanted.mean
+        rows.append([100, *outlines, *(100 * abs(ratio - 1) for ratio in ratios)])
+    names = ("found", "dice", "hd", "class_dice", "class_hd", "volume", "uptake", "uncorrected_uptake")
     extra = np.array([len(result.table) - len(matched)])
     return dict(zip(names, np.array(rows).T, strict=True)) | {"extra": extra}
 

@@ -95,7 +95,7 @@ class Peer:
         if self.needs_anatomy:
             facts = {"anatomy": anatomy}
         if self.function is block_matching:
-            facts = {"correlation": (np.round(20 * noise.neighbour_correlation) / 20).tolist()}
+            facts = {"correlation": (np.round(20 * noise.correlation) / 20).tolist()}
         smooth = self.function(transform.forward(image / level), **facts, **setting)
         return level * transform.inverse(smooth.astype(np.float32))
 

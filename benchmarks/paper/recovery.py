@@ -13,7 +13,7 @@ from benchmarks.paper.variants import EVEN_WEIGHTS
 from petjoint.phantoms.nema import SPHERE_DIAMETERS_MM
 from petjoint.phantoms.simulation import Simulation
 
-MEASURED, OURS = "Uncorrected", "Volume-consistency weights"
+MEASURED, OURS = "Uncorrected", "petjoint"
 _CLASSIC = {"Deconvolution": "rl", "RBV": "rbv", "Iterative Yang": "iy"}
 _STYLES = ("0.6", "C0", "C1--", "C2", "C3", "C4:")
 _PROFILED_MM = (10, 17, 37)
@@ -25,7 +25,7 @@ def corrections(truth: Simulation) -> Images:
     """The classic methods correct the measured scan, and are handed its true regions."""
     regions = _true_regions(truth)
     images = {MEASURED: truth.scan.data}
-    for name, steps in {OURS: None, "Even weights": EVEN_WEIGHTS}.items():
+    for name, steps in {OURS: None, "petjoint with even weights": EVEN_WEIGHTS}.items():
         images[name] = petjoint.run(truth.scan, truth.psf, steps=steps, threads=1).corrected.data
     for name, method in _CLASSIC.items():
         given = None if method == "rl" else regions
