@@ -10,9 +10,7 @@ _REACH, _STEP = 3.0, 1.3
 _FLAT_SLOPE = np.float32(0.01)
 
 
-def clutter_at(
-    voxels: tuple[np.ndarray, ...], scene: Scene, image: np.ndarray, fwhm_vox: np.ndarray
-) -> np.ndarray:
+def clutter_map(scene: Scene, image: np.ndarray, fwhm_vox: np.ndarray) -> np.ndarray:
     """The relative change of uptake over one FWHM, in the flattest tissue near each voxel.
 
     It is a harmonic mean, which the steep sides of lesions and organs hardly raise, however many there are.
@@ -32,4 +30,6 @@ def clutter_at(
         np.stack([counted / np.square(slopes + _FLAT_SLOPE), counted]), _REACH * fwhm_vox / steps
     )
     clutter = np.sqrt((weight + 1e-6) / (flatness + 1e-6)) - _FLAT_SLOPE
-    return clutter[tuple(index // step for index, step in zip(voxels, steps.tolist(), strict=True))]
+    for axis in (2, 1, 0):
+        clutter = clutter.take(np.arange(image.shape[axis]) // steps[axis], axis)
+    return clutter

@@ -36,7 +36,7 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
         """It is one lesion with all that it holds, but for what has a better edge or is left outside it."""
         inner = [outline for own in parallel_map(outlines_of, candidate.inner) for outline in own]
         sharper = [each for each in inner if each.contrast > _SHARPER * candidate.contrast]
-        is_mild, volume_ml = candidate.mean < MILD_UPTAKE, scale * candidate.volume_ml
+        is_mild, volume_ml = candidate.mean < MILD_UPTAKE, scale * candidate.mask.count * scene.voxel_ml
         is_cluster = sum(each.count for each in sharper) > _CLUSTER_SHARE * candidate.mask.count
         if is_cluster or (is_mild and volume_ml > LARGEST_LIVER_ML):
             return inner
@@ -49,5 +49,7 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
             outlines.append(Outline(mask.box, mask.values, candidate.contrast, is_mild, may_be_liver, foci))
         return sharper + rest + outlines
 
-    found = parallel_map(outlines_of, find_candidates(scene, image, fwhm_vox), lambda each: each.volume_ml)
+    found = parallel_map(
+        outlines_of, find_candidates(scene, image, fwhm_vox), lambda each: each.mask.values.size
+    )
     return [outline for own in found for outline in own]
