@@ -19,12 +19,12 @@ def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float, steps:
     # Detail finer than the PSF passes is noise, and would be amplified the most.
     image = convolve(image, low_pass(_FINEST * sigma_vox))
     guess = sharp = voxelwise(lambda part: np.maximum(part, _LEAST_UPTAKE), image)
-    for _ in range(steps):
+    for step in range(steps):
         roots = blur(guess, sigma_vox)
         voxelwise(_corrected_root, image, guess, roots, out=roots)
-        before, sharp = sharp, _flattened(roots, _RIPPLE_SDS * max(relative_sd, _LEAST_RELATIVE_SD))
-        voxelwise(np.square, sharp, out=sharp)
-        guess = voxelwise(_carried_on, sharp, before, out=roots)
+        before, sharp = sharp, _flattened_square(roots, _RIPPLE_SDS * max(relative_sd, _LEAST_RELATIVE_SD))
+        if step < steps - 1:
+            guess = voxelwise(_carried_on, sharp, before, out=roots)
     # Only what is positive can be sharpened by ratios. The rest stays as it is.
     return voxelwise(lambda part, seen: part + np.minimum(seen - _LEAST_UPTAKE, 0), sharp, image, out=sharp)
 
@@ -38,7 +38,7 @@ def _carried_on(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return np.maximum(new + _MOMENTUM * (new - old), new / 2)
 
 
-def _flattened(image: np.ndarray, softness: float) -> np.ndarray:
+def _flattened_square(image: np.ndarray, softness: float) -> np.ndarray:
     flat = np.empty_like(image)
     parallel_map(
         lambda slab: flatten_planes(image, softness, _FLATTENING, slab.start, slab.stop, flat),

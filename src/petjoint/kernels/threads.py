@@ -67,6 +67,15 @@ def parallel_map(
     return [futures[index].result() for index in range(len(items))]
 
 
+@contextmanager
+def meanwhile(task: Callable[[], object]) -> Iterator[None]:
+    """Do a task on one of the pool's threads during the block or, without a pool, after it."""
+    pool = _pool.get(None)
+    finish = pool.submit(task).result if pool else task
+    yield
+    finish()
+
+
 def voxelwise(
     function: Callable[..., np.ndarray], *images: np.ndarray, out: np.ndarray | None = None
 ) -> np.ndarray:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
+from petjoint.kernels.threads import meanwhile
 from petjoint.lesions.detection.mild_organs import without_organs
 from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
@@ -65,7 +67,13 @@ class Case:
             raise PetjointError(
                 "The image is about as much negative as positive. Check that it is a reconstructed PET scan."
             )
-        draft = first_draft(scene, self.given.psf, self.settings, self.steps)
+
+        def outliner(*inputs: Any) -> list[Patch]:
+            """The search for outlines and that for organs are each mostly serial, and so run side by side."""
+            with meanwhile(lambda: self.anatomy):
+                return self.steps.outliner(*inputs)
+
+        draft = first_draft(scene, self.given.psf, self.settings, replace(self.steps, outliner=outliner))
 
         judge = partial(
             are_organs, anatomy=self.anatomy, place=lambda mask: self.binning.fine_mask(scene.place(mask))
