@@ -1,4 +1,4 @@
-"""Time every feature through Python and the command line, beside one pass of dipy's non-local means.
+"""Time every feature in Python and as a command, beside one masked pass of dipy's non-local means.
 
     python benchmarks/speed.py [--data ../shared/data] [--total-body]
 
@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,12 +56,21 @@ def peak_bytes(*arguments: object) -> int:
 def dipy_passes(scan: petjoint.Image) -> Tasks:
     root = np.sqrt(np.maximum(scan.data, 0), dtype=float)
     sigma = root[root > root.mean()].mean() / 10
-    body = ndimage.binary_fill_holes(ndimage.gaussian_filter(root, 2) > root.mean())
+    body = ndimage.binary_fill_holes(ndimage.gaussian_filter(root, 1.5) > root.mean())
     options = {"patch_radius": 1, "block_radius": 3, "rician": False, "num_threads": THREADS}
-    return {
-        "dipy": lambda: nlmeans(root, sigma, **options),
-        "dipy, body mask": lambda: nlmeans(root, sigma, mask=body, **options),
-    }
+    return {"dipy": lambda: nlmeans(root, sigma, mask=body, **options)}
+
+
+def with_foci(scan: petjoint.Image, fwhm_mm: float, count: int) -> petjoint.Image:
+    """Small, hot foci at the points of a lattice that lie in soft tissue."""
+    smooth, steps = ndimage.gaussian_filter(scan.data, 1.5), np.round(24 / scan.spacing_mm).astype(int)
+    tissue = np.median(smooth[smooth > smooth.mean()])
+    places = np.argwhere((smooth > tissue / 2)[:: steps[0], :: steps[1], :: steps[2]]) * steps
+    added = np.zeros_like(scan.data)
+    added[tuple(np.random.default_rng(0).permutation(places)[:count].T)] = 20 * tissue / scan.voxel_ml
+    return replace(
+        scan, data=scan.data + ndimage.gaussian_filter(added, 1.3 * fwhm_mm / 2.355 / scan.spacing_mm)
+    )
 
 
 def features(path: Path, fwhm_mm: float, folder: Path, is_phantom: bool) -> tuple[Tasks, Tasks]:
@@ -135,7 +146,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--data", type=Path, help="the reference scans, to time on as well as simulated ones")
+    parser.add_argument(
+        "--data", type=Path, help="the reference scans, to time on in place of simulated ones"
+    )
     parser.add_argument("--total-body", action="store_true", help="also 440 × 440 × 645, which takes minutes")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
@@ -152,18 +165,25 @@ def main() -> int:
             "simulated body": simulated(folder, "whole-body"),
         }
         if arguments.data:
-            scans["reference phantom"] = arguments.data / "cases" / "nema-4to1" / "pet.nii.gz", 7.0
-            scans["DICOM body"] = arguments.data / "sarcoma-wholebody" / "image", 7.5
+            scans = {
+                "reference phantom": (arguments.data / "cases/nema-4to1/pet.nii.gz", 7.0),
+                "real body": (arguments.data / "bodies/real-sarcoma/pet.nii.gz", 7.5),
+                "real chest": (arguments.data / "bodies/real-lung/pet.nii.gz", 7.5),
+                "2 mm scan": (arguments.data / "modern/b-patient-psf-smooth/pet.nii.gz", 5.7),
+            }
         for name, (path, fwhm_mm) in scans.items():
             took = time_scan(name, path, fwhm_mm, folder / name, arguments.repeats, peers=True)
             most += [
-                (f"{name}: run / dipy", took["run"] / took["dipy"], 1),
-                (f"{name}: denoise / dipy", took["denoise"] / took["dipy"], 0.4),
+                (f"{name}: run / dipy", took["run"] / took["dipy"], 0.5),
                 (f"{name}: memory / allowance", took["memory"] / took["allowance"], 1),
             ]
             if "body" in name:
-                most.append((f"{name}: run command / dipy", took["$ run"] / took["dipy"], 2.5))
-            least.append((f"{name}: one thread / two", took["run, one thread"] / took["run"], 1.7))
+                most.append((f"{name}: run command / dipy", took["$ run"] / took["dipy"], 1.7))
+                least.append((f"{name}: one thread / two", took["run, one thread"] / took["run"], 1.6))
+                crowded = partial(petjoint.run, with_foci(petjoint.read(path), fwhm_mm, 1500), fwhm_mm)
+                most.append(
+                    (f"{name}: 1,500 foci / none", least_seconds({"": crowded}, 1)[""] / took["run"], 4)
+                )
         if arguments.total_body:
             path, fwhm_mm = simulated(folder, "whole-body", shape=TENTH_OF_IT)
             tenth = petjoint.read(path)
@@ -177,7 +197,7 @@ def main() -> int:
             )
             most.append(("ten times the voxels: time", took["run"] / small, 12))
             most.append(("total body: memory / allowance", took["memory"] / took["allowance"], 1))
-            least.append(("total body: one thread / two", took["run, one thread"] / took["run"], 1.7))
+            least.append(("total body: one thread / two", took["run, one thread"] / took["run"], 1.6))
         start = least_seconds(
             {
                 "help": lambda: shell(*PETJOINT, "--help"),

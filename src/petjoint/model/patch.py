@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from nibabel import orientations
@@ -49,8 +50,12 @@ def shared_boxes(first: Box, second: Box) -> tuple[Box, Box] | None:
     stop = [min(a.stop, b.stop) for a, b in zip(first, second, strict=True)]
     if any(low >= high for low, high in zip(start, stop, strict=True)):
         return None
-    one, other = box_start(first), box_start(second)
-    return box_between(start - one, stop - one), box_between(start - other, stop - other)
+    x, y, z, u, v, w = (
+        slice(low - side.start, high - side.start)
+        for box in (first, second)
+        for low, high, side in zip(start, stop, box, strict=True)
+    )
+    return (x, y, z), (u, v, w)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +88,18 @@ class Patch:
 
     def moved(self, source: Image, target: Image) -> Patch:
         """A patch of `source`, in the axis order of `target`, which holds the same voxels."""
-        turn = orientations.ornt_transform(
-            *(orientations.io_orientation(on.affine) for on in (source, target))
-        )
+        turn = _turn(source.affine.tobytes(), target.affine.tobytes())
         start = np.empty(3, int)
         for side, size, (axis, sign) in zip(self.box, source.data.shape, turn, strict=False):
             start[int(axis)] = side.start if sign > 0 else size - side.stop
         return Patch.at(start, orientations.apply_orientation(self.values, turn))
+
+
+@lru_cache(maxsize=8)
+def _turn(*affines: bytes) -> np.ndarray:
+    """It takes longer to work out than to apply, and thousands of lesions share it."""
+    source, target = (orientations.io_orientation(np.frombuffer(each).reshape(4, 4)) for each in affines)
+    return orientations.ornt_transform(source, target)
 
 
 def added_up(patches: Sequence[Patch]) -> Patch:

@@ -36,7 +36,7 @@ _CHOOSINESS = 15.0
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A region, the level of its edge, and the distinct regions in it. `mean` is in multiples of soft tissue."""
+    """A region, its edge's level, and the distinct regions in it. `mean` is in multiples of soft tissue."""
 
     mask: Patch
     level: float
