@@ -49,7 +49,7 @@ def refuse_mask(voxels: np.ndarray, path: str | Path) -> None:
     if low < high and ((voxels == low) | (voxels == high)).all():
         raise PetjointError(
             f"{path} has only two values, {low:g} and {high:g}, so it is a mask. Give the PET scan, and pass "
-            "a mask with --within or --exclude."
+            "a mask with --outlines, --within or --exclude."
         )
 
 
