@@ -8,18 +8,19 @@ import numpy as np
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
+from petjoint.lesions.fitting.site import HIDDEN
 from petjoint.model.psf import FWHM_PER_SIGMA
 from petjoint.restoration.scene import Scene
 
 # The power of what a fit may leave at the scale of the PSF, over that of the noise, and what chance adds
 # to that in one element of resolution.
-_MOST_LEFT, _CHANCE = 1.25, 3.0
+_MOST_LEFT, _CHANCE = 1.5, 3.0
 # In multiples of soft tissue. Anything much hotter would ring if it were sharpened without its fit.
 _RINGING_UPTAKE = 15.0
 
 
 def well_pictured(scene: Scene, lesions: Lesions) -> Lesions:
-    """The lesions but for those that have more detail than their fits, as a cortex has."""
+    """The lesions but for those that have more detail in or around them than their fits, as a cortex has."""
     noise, spill = scene.noise, lesions.spill()
     if noise is None:
         return lesions
@@ -27,10 +28,10 @@ def well_pictured(scene: Scene, lesions: Lesions) -> Lesions:
     resolution_vox = np.maximum(FWHM_PER_SIGMA * lesions.sigma_vox, 1).prod()
 
     def is_well_pictured(lesion: FittedLesion) -> bool:
-        box, inside = lesion.box, lesion.site.outline
+        box, near = lesion.box, lesion.site.own & (lesion.site.away < HIDDEN)
         model = lesion.background + spill[box]
-        residual = blur(scene.measured[box] - model, lesions.sigma_vox / 2)[inside]
-        variance = noise.transform.variance(model[inside]) * noise.local_sd[box][inside] ** 2
+        residual = blur(scene.measured[box] - model, lesions.sigma_vox / 2)[near]
+        variance = noise.transform.variance(model[near]) * noise.local_sd[box][near] ** 2
         allowed = _MOST_LEFT + _CHANCE * np.sqrt(resolution_vox / residual.size)
         allowed *= 1 + (lesion.mean / scene.soft_tissue / _RINGING_UPTAKE) ** 2
         return bool(residual @ residual <= allowed * of_noise * variance.sum())
