@@ -14,7 +14,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TASKS = {"demo": (".", ["petjoint", "demo"]), "test": (".[test]", ["pytest"])}
+TASKS = {
+    "demo": (".", ["petjoint", "demo"]),
+    "test": (".[test]", ["pytest", "--numprocesses=auto", "--maxprocesses=4"]),
+}
 WITHOUT_WHEELS = "On Python 3.14 or later, some libraries need a C++ compiler. Python 3.11 to 3.13 need none."
 
 
