@@ -155,3 +155,18 @@ def test_a_weaker_tumour_changes_no_lesion_far_from_it(shared_data):
     assert len(before) == len(after) > 10
     nearest = np.linalg.norm(before[:, None, :3] - after[:, :3], axis=2).argmin(axis=1)
     np.testing.assert_allclose(after[nearest, 3:], before[:, 3:], rtol=0.01)
+
+
+@pytest.mark.parametrize("background_suv", [0.05, 1, 7])
+def test_a_phantom_has_its_spheres_and_nothing_else_at_any_suv(background_suv):
+    nema = petjoint.simulate("nema", seed=31, shape=(128, 96, 24))
+    scan = Image(nema.scan.data * (background_suv / nema.background), nema.scan.affine, unit="SUVbw")
+    result = petjoint.run(scan, nema.psf)
+    assert (len(result.table), result.excluded) == (6, ())
+
+
+@pytest.mark.parametrize(("unevenness", "node_suv"), [(0, 4.5), (0.25, 15)])
+def test_a_hot_node_keeps_its_own_row_on_a_mild_band(unevenness, node_suv):
+    band, node = (np.hypot(X, Y) < 24) & (abs(Z) < 70), ball(9, 8)
+    result = run(scan_with(1.5 * band * np.exp(unevenness * field(2, 5)) + node_suv * node, unevenness=0.05))
+    assert max(dice(result.lesions.data == row.label, node) for row in result.table) > 0.6

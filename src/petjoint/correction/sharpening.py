@@ -15,9 +15,12 @@ _LEAST_UPTAKE = np.float32(1e-3)
 
 
 def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float, steps: int) -> np.ndarray:
-    """An image that blurs to this one, in which typical tissue is 1 and had that much noise."""
+    """An image that blurs to this one, in which typical tissue is 1 and had that much noise.
+
+    The given image is overwritten.
+    """
     # Detail finer than the PSF passes is noise, and would be amplified the most.
-    image = convolve(image, low_pass(_FINEST * sigma_vox))
+    image[...] = convolve(image, low_pass(_FINEST * sigma_vox))
     guess = sharp = voxelwise(lambda part: np.maximum(part, _LEAST_UPTAKE), image)
     for step in range(steps):
         roots = blur(guess, sigma_vox)
@@ -25,6 +28,7 @@ def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float, steps:
         before, sharp = sharp, _flattened_square(roots, _RIPPLE_SDS * max(relative_sd, _LEAST_RELATIVE_SD))
         if step < steps - 1:
             guess = voxelwise(_carried_on, sharp, before, out=roots)
+        del before
     # Only what is positive can be sharpened by ratios. The rest stays as it is.
     return voxelwise(lambda part, seen: part + np.minimum(seen - _LEAST_UPTAKE, 0), sharp, image, out=sharp)
 

@@ -38,8 +38,9 @@ def gtm_rbv(
         drowned = np.abs(spill[box]) * lesion.site.own
         drowned /= drowned + _DROWNING_SPILL * np.abs(background) + np.float32(1e-6)
         tissue[box] += drowned * (background - tissue[box])
+    del spill
     corrected = sharpen(tissue, lesions.sigma_vox, classes.noise_sd, steps)
-    del spill, tissue
+    del tissue
     for lesion in lesions.members:
         corrected[lesion.box] += lesion.activity.values - lesion.fractions.values * corrected[lesion.box]
     # The fits and the ratios keep the total only to a percent or two. The tissue makes that up.

@@ -17,6 +17,8 @@ from petjoint.restoration.noise import Noise, estimate_noise
 _AIR_SHARE, _LEAST_TISSUE = 0.04, 0.25
 # Muscle and fat, the commonest tissues, lie near this in every patient.
 _SOFT_TISSUE_SUV = 0.65
+# In multiples of typical tissue. Beyond these the SUV means little, as in a phantom with a patient's weight.
+_PLAUSIBLE = 0.3, 2.5
 _MEAN_BELOW_CUTOFF = 0.65
 
 
@@ -55,7 +57,9 @@ class Scene:
         if filling:
             measured[measured == 0] = filling
             smooth = blur(measured, (1.0, 1.0, 1.0))
-        soft_tissue = _SOFT_TISSUE_SUV / body.level if scan.unit == Unit.SUV else 1.0
+        soft_tissue = (
+            float(np.clip(_SOFT_TISSUE_SUV / body.level, *_PLAUSIBLE)) if scan.unit == Unit.SUV else 1.0
+        )
         return cls(measured, smooth, filling, scan.spacing_mm, noise, soft_tissue, body)
 
     @property

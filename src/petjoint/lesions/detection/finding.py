@@ -1,11 +1,19 @@
 """Choosing among candidates that lie inside each other: a tumour with hot spots, or foci in an organ."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import parallel_map
 from petjoint.lesions.detection.candidates import Candidate, find_candidates
-from petjoint.lesions.detection.mild_organs import LARGEST_LIVER_ML, MILD_UPTAKE, Outline, is_like_a_liver
+from petjoint.lesions.detection.mild_organs import (
+    LARGEST_LIVER_ML,
+    MILD_UPTAKE,
+    Outline,
+    is_even,
+    is_like_a_liver,
+)
 from petjoint.lesions.detection.tracing import trace
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
@@ -15,9 +23,11 @@ from petjoint.restoration.scene import Scene
 _LEAST_FWHM_VOXELS = 1.7
 # In FWHM. It makes outlines independent of the voxel grid, and of how the scan was resampled.
 _SMOOTHING = 0.37
-# What has this many times the contrast of a region around it is a lesion of its own. If such lesions fill
-# this share of the region, it is only their cluster.
-_SHARPER, _CLUSTER_SHARE = 1.2, 0.2
+# What has this many times the mean of a region around it is a lesion of its own. If such lesions fill this
+# share of the region, it is only their cluster.
+_MUCH_HOTTER, _CLUSTER_SHARE = 3.0, 0.2
+# Anything smaller is all edge, and neither even nor uneven.
+_LEAST_HOST_ML = 50
 # So fine a FWHM means an animal, whose liver is as large a share of it as that of a person of this volume.
 _ANIMAL_FWHM_MM, _PERSON_ML = 2.5, 30_000
 
@@ -33,21 +43,32 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
         scale = _PERSON_ML / (np.count_nonzero(image > scene.air) * scene.voxel_ml)
 
     def outlines_of(candidate: Candidate) -> list[Outline]:
-        """It is one lesion with all that it holds, but for what has a better edge or is left outside it."""
+        """It is one lesion with all that it holds, but for distinct foci and what is left outside it."""
         inner = [outline for own in parallel_map(outlines_of, candidate.inner) for outline in own]
-        sharper = [each for each in inner if each.contrast > _SHARPER * candidate.contrast]
-        is_mild, volume_ml = candidate.mean < MILD_UPTAKE, scale * candidate.mask.count * scene.voxel_ml
-        is_cluster = sum(each.count for each in sharper) > _CLUSTER_SHARE * candidate.mask.count
+        region, is_mild = candidate.mask, candidate.mean < MILD_UPTAKE
+        volume_ml = scale * region.count * scene.voxel_ml
+        even = is_mild and volume_ml > _LEAST_HOST_ML and is_even(image[region.box][region.values])
+        may_be_liver = is_like_a_liver(candidate.mean, volume_ml, is_even=even)
+        # A focus in even uptake is not one of a tumour's many hot spots.
+        least_apart = 0 if even and not may_be_liver else _MUCH_HOTTER * candidate.mean
+        apart = [each for each in inner if each.mean > least_apart]
+        is_cluster = sum(each.count for each in apart) > _CLUSTER_SHARE * region.count
         if is_cluster or (is_mild and volume_ml > LARGEST_LIVER_ML):
             return inner
-        region, rest = candidate.mask, [each for each in inner if each not in sharper]
-        may_be_liver = is_like_a_liver(image[region.box][region.values], candidate.mean, volume_ml)
+        rest = [each for each in inner if each not in apart]
         outlines = []
         for mask in [region] if may_be_liver else trace(candidate, scene, image, fwhm_vox):
             foci = tuple(each for each in rest if 2 * mask.within(each.box)[each.values].sum() > each.count)
             rest = [each for each in rest if each not in foci]
-            outlines.append(Outline(mask.box, mask.values, candidate.contrast, is_mild, may_be_liver, foci))
-        return sharper + rest + outlines
+            outlines.append(
+                Outline(
+                    mask.box, mask.values, candidate.contrast, candidate.mean, is_mild, may_be_liver, foci
+                )
+            )
+        # They keep their voxels from the region around them.
+        return (
+            [replace(each, priority=each.priority + candidate.contrast) for each in apart] + rest + outlines
+        )
 
     found = parallel_map(
         outlines_of, find_candidates(scene, image, fwhm_vox), lambda each: each.mask.values.size

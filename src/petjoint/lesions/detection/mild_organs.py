@@ -23,25 +23,36 @@ class Outline(Patch):
 
     Attributes
     ----------
+    priority
+        Where outlines overlap, the highest takes the voxel. It follows the contrast of the edge.
+    mean
+        Its uptake, in multiples of soft tissue.
     is_mild, may_be_liver
         Whether its uptake is low enough for an organ that can hide a lesion, and its size also a liver's.
     foci
         The lesions that it holds if it is an organ.
     """
 
-    contrast: float = 0.0
+    priority: float = 0.0
+    mean: float = 0.0
     is_mild: bool = False
     may_be_liver: bool = False
     foci: tuple["Outline", ...] = ()
 
 
-def is_like_a_liver(uptakes: np.ndarray, mean: float, volume_ml: float) -> bool:
-    """`mean` is that of the region's uptakes, in multiples of soft tissue."""
+def is_even(uptakes: np.ndarray) -> bool:
+    """Its edge and a few foci aside."""
+    lower, upper = np.quantile(uptakes, [0.55, 0.85])
+    return bool(upper < (1 + _EVEN_SPREAD) * lower)
+
+
+def is_like_a_liver(mean: float, volume_ml: float, *, is_even: bool) -> bool:
+    """`mean` is the region's uptake, in multiples of soft tissue."""
     if volume_ml < _LEAST_LIVER_ML or mean > MILD_UPTAKE:
         return False
-    lower, upper = np.quantile(uptakes, [0.55, 0.85])
-    leeway = _EVEN_LEEWAY * (upper < (1 + _EVEN_SPREAD) * lower)
-    return bool(mean < _LIVER_UPTAKE + _LIVER_UPTAKE_PER_L2 * (volume_ml / 1000) ** 2 + leeway)
+    return bool(
+        mean < _LIVER_UPTAKE + _LIVER_UPTAKE_PER_L2 * (volume_ml / 1000) ** 2 + _EVEN_LEEWAY * is_even
+    )
 
 
 def _by_size(outlines: Sequence[Outline]) -> list[bool]:
@@ -66,9 +77,9 @@ def without_organs(
         lesions += [each for each in waiting if each not in found]
         organs += found
         waiting = [focus for organ in found for focus in organ.foci]
-    # A voxel goes to the outline with the best edge. One that loses most of itself was part of the other.
+    # An outline that loses most of itself was part of the other.
     taken, kept = np.zeros(shape, bool), list[Patch]()
-    for outline in sorted(lesions, key=lambda outline: -outline.contrast):
+    for outline in sorted(lesions, key=lambda outline: -outline.priority):
         free = replace(outline, values=outline.values & ~taken[outline.box])
         if 2 * free.count > outline.count:
             taken[free.box] |= free.values
