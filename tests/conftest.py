@@ -1,5 +1,8 @@
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,13 @@ from petjoint.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Compile once, ahead of the workers. Kernels that are compiled apart can differ in their last digits."""
+    if session.config.getoption("numprocesses", None):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run([sys.executable, "-m", "petjoint", "demo", "-o", folder], capture_output=True)
 
 
 def absent(reason):

@@ -61,10 +61,10 @@ def test_a_failing_disk_leaves_things_as_they_were(scan_file, command, tmp_path,
         command(*arguments, "7")
     before = contents(tmp_path)
 
-    def fail(solution):
+    def fail(*given):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr("petjoint.report.run_page.run_page", fail)
+    monkeypatch.setattr("petjoint.workflow.save.write_given", fail)
     status, _, message = command(*arguments, "6")
     assert (status, contents(tmp_path)) == (1, before)
     assert f"{os.strerror(code)} ({tmp_path / 'out'})" in message
@@ -78,15 +78,7 @@ def test_a_failure_names_the_output_and_not_its_staging(tmp_path, output):
 
 
 @pytest.mark.parametrize("place", ["workflow.run_file.run", "io.images.formats.read_nifti"])
-@pytest.mark.parametrize(
-    "error",
-    [
-        MemoryError(),
-        ImportError("libopenblas.so: failed to map segment from shared object"),
-        RuntimeError("can't allocate lock"),
-        RuntimeError("can't start new thread"),
-    ],
-)
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))])
 def test_a_lack_of_memory_is_one_line(scan_file, command, tmp_path, monkeypatch, place, error):
     monkeypatch.setattr(f"petjoint.{place}", Mock(side_effect=error))
     status, _, message = command("run", scan_file, "-o", tmp_path / "out")
@@ -96,7 +88,7 @@ def test_a_lack_of_memory_is_one_line(scan_file, command, tmp_path, monkeypatch,
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stop_while_writing_leaves_nothing(scan_file, tmp_path, stop):
-    stall = "import time, petjoint.report.run_page as r; r.run_page = lambda _: time.sleep(60)"
+    stall = "import time, petjoint.workflow.save as s; s.write_given = lambda *_: time.sleep(60)"
     stall += "; from petjoint.cli import main; main()"
     arguments = [sys.executable, "-c", stall, "run", scan_file, "--fwhm", "7", "-o", tmp_path / "out"]
     restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
 import pytest
 import small_scans
 from compare_scene import HOT, LIVER_MM, first, followup, upper_part
@@ -165,9 +166,10 @@ def test_the_phantoms_command_works_anywhere_and_its_table_prints_whole(
     page = open_page(pages["phantom"])
     assert page.inner_text("h1").endswith("it's $a phantom")
     monkeypatch.chdir(tmp_path)
-    petjoint.write(Image(small_scans.blurred(), small_scans.GRID), "pet.nii.gz")
+    petjoint.write(Image(small_scans.blurred(), np.diag([4, 4, 4, 1.0])), "pet.nii.gz")
     program, *arguments = shlex.split(page.inner_text("#command"))
     assert (program, arguments[-1]) == ("petjoint", str(pages["phantom"].with_name("phantom.json")))
-    assert command(*arguments)[0] == 0
+    status, _, message = command(*arguments)
+    assert status == 0, message
     (sheet,) = (text for text in sheets(page) if "→" in text)
     assert "Diameter" in sheet

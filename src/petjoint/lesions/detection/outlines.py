@@ -9,6 +9,8 @@ from petjoint.model.patch import Patch, box_around, box_start
 
 # In FWHM: how far from an edge its rim is looked for.
 _RIM_REACH = 1.0
+# In cubic FWHM: a smaller lesion has no room for a hot and a faint side.
+_UNEVEN_VOLUME = 12.0
 # As shares of the rim, and of the largest piece.
 _RIDGE, _SPECK_SHARE = 0.01, 0.1
 # Of 26. So many are blocked in the mouth of a bowl, and far fewer inside a ring, such as a rib.
@@ -30,8 +32,11 @@ def above_half_height(
     """
     size = 2 * np.maximum(np.round(_RIM_REACH * fwhm_vox), 1).astype(int) + 1
     rim = ndimage.maximum_filter(excess * territory, size)
-    # A faint stretch of rim beside a hot one is below half of that, but is still a ridge.
-    return territory & ((excess > 0.5 * rim) | (ridge > _RIDGE * rim))
+    mask = territory & (excess > 0.5 * rim)
+    if np.count_nonzero(mask) > _UNEVEN_VOLUME * fwhm_vox.prod():
+        # A faint stretch of rim beside a hot one is below half of that, but is still a ridge.
+        mask |= territory & (ridge > _RIDGE * rim)
+    return mask
 
 
 def fill_core(mask: np.ndarray) -> np.ndarray:
