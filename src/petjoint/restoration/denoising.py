@@ -72,7 +72,7 @@ def regional_means(scene: Scene, anatomy: np.ndarray | None = None) -> Denoise:
         stabilised = with_faint_spots(average.values, stabilised, noise, _SPOT_GRAINS * grain_vox)
         denoised = voxelwise(restore, stabilised, noise.local_sd, scene.smooth, scene.inside)
         # Real noise is not exactly Poisson, which leaves the inverse a percent or two off.
-        gain = np.clip(total / max(summed(np.multiply, denoised, scene.inside), 1e-6), 0.8, 1.25)
+        gain = np.clip(total / max(summed(np.multiply, denoised, scene.inside), 1e-6), 0.8, 1.25).round(3)
         return voxelwise(lambda part: part * np.float32(gain), denoised, out=denoised)
 
     return denoise

@@ -20,7 +20,7 @@ from petjoint.restoration.body import BODY_SHARE, SOFT_TISSUE
 _TILE_VOX = 4
 # A tile is even if its squared slope is under this many times that of the evenest few.
 _EVEN_SLOPE, _EVENEST_SHARE = 3.0, 0.02
-_LEAST_RELATIVE_SD = 0.003
+_LEAST_RELATIVE_SD, _LOG_STEP = 0.003, 0.06
 _LEAST_VOXELS, _MOST_VOXELS = 50, 20_000
 _LONGEST_LAG_VOX = 12
 # What is this smooth in every direction, and far weaker in even tissue than elsewhere, is anatomy: the image
@@ -92,19 +92,21 @@ def estimate_noise(image: np.ndarray, known: np.ndarray, spacing_mm: np.ndarray)
     gaussian_share = _gaussian_share(means, strengths, counts)
     law = gaussian_share + (1 - gaussian_share) * np.maximum(means, 0.01)
     strengths -= np.log(law)
-    strengths -= strengths[even].mean()
+    strengths -= _rounded(strengths[even].mean())
     near = _local_mean(strengths, counts, _NEAR_SIGMA)
     grain_mm = FWHM_PER_SIGMA * spacing_mm / np.sqrt(-4 * np.log(correlation + 1e-9))
     if grain_mm.min() > _SMOOTHEST_NOISE_MM and np.median(near[in_tissue]) > np.log(_PATCHIEST_NOISE):
         return None
     # Where the slope is too steep for the ripple, anatomy adds to that too, and the law alone holds.
     steepness = np.log(slopes + np.float32(1e-20)) - near
-    trust = special.expit(4 * (steepness[even].mean() + np.float32(np.log(_EVEN_SLOPE)) - steepness))
+    trust = special.expit(
+        4 * (_rounded(steepness[even].mean()) + np.float32(np.log(_EVEN_SLOPE)) - steepness)
+    )
     trust *= counts * np.clip(means / SOFT_TISSUE, 0, 1) ** 2
     local = np.exp(_local_mean(strengths, trust, _LOCAL_SIGMA, zeros=1))
 
     surviving = np.prod(2 * (1 - correlation[:2]))
-    variance = float((twists / law / local)[even].mean() / surviving)
+    variance = float(np.exp(_rounded(np.log((twists / law / local)[even].mean() / surviving + 1e-20))))
     if variance < _LEAST_RELATIVE_SD**2:
         return None
     transform = Anscombe(gain=(1 - gaussian_share) * variance, gaussian_sd=(gaussian_share * variance) ** 0.5)
@@ -139,13 +141,18 @@ def _correlation(image: np.ndarray, even: np.ndarray) -> np.ndarray | None:
         correlation[axis] = np.interp(
             far @ weights / max(near @ weights, 1e-20), np.polyval([1, 1, 1, 1], trials), trials
         )
-    return correlation
+    return 1 - np.exp(_rounded(np.log(1 - correlation)))
 
 
 def _differences(flat: np.ndarray, points: np.ndarray, steps: list[int]) -> np.ndarray:
     if not steps:
         return flat[points]
     return _differences(flat, points + steps[0], steps[1:]) - _differences(flat, points, steps[1:])
+
+
+def _rounded(logs: np.ndarray) -> np.ndarray:
+    """In steps, so that a change in one place seldom alters the noise, and so a lesion, anywhere else."""
+    return np.round(logs / _LOG_STEP) * _LOG_STEP
 
 
 def _on_voxels(tiles: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every step knows about the scan."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from petjoint.restoration.noise import Noise, estimate_noise
 
 _AIR_SHARE, _LEAST_TISSUE = 0.04, 0.25
 # Muscle and fat, the commonest tissues, lie near this in every patient.
-_SOFT_TISSUE_SUV = 0.65
+_SOFT_TISSUE_SUV, _LEVEL_STEP = 0.65, 1.08
 # In multiples of typical tissue. Beyond these the SUV means little, as in a phantom with a patient's weight.
 _PLAUSIBLE = 0.3, 2.5
 _MEAN_BELOW_CUTOFF = 0.65
@@ -49,6 +50,10 @@ class Scene:
     @classmethod
     def of(cls, scan: Image) -> "Scene":
         body = find_body(scan.data)
+        if scan.unit == Unit.SUV:
+            # In steps, so that a change in one place seldom alters it.
+            steps = round(math.log(body.level / _SOFT_TISSUE_SUV, _LEVEL_STEP))
+            body = replace(body, level=_SOFT_TISSUE_SUV * _LEVEL_STEP**steps)
         measured, smooth = (
             voxelwise(lambda part: part / np.float32(body.level), image[body.box])
             for image in (scan.data, body.smooth)

@@ -1,7 +1,5 @@
 """Choosing among candidates that lie inside each other: a tumour with hot spots, or foci in an organ."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from petjoint.kernels.blur import blur
@@ -58,17 +56,15 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
         rest = [each for each in inner if each not in apart]
         outlines = []
         for mask in [region] if may_be_liver else trace(candidate, scene, image, fwhm_vox):
+            values = mask.values.copy()
+            for each in apart:
+                values &= ~each.within(mask.box)
             foci = tuple(each for each in rest if 2 * mask.within(each.box)[each.values].sum() > each.count)
             rest = [each for each in rest if each not in foci]
             outlines.append(
-                Outline(
-                    mask.box, mask.values, candidate.contrast, candidate.mean, is_mild, may_be_liver, foci
-                )
+                Outline(mask.box, values, candidate.contrast, candidate.mean, is_mild, may_be_liver, foci)
             )
-        # They keep their voxels from the region around them.
-        return (
-            [replace(each, priority=each.priority + candidate.contrast) for each in apart] + rest + outlines
-        )
+        return apart + rest + [outline for outline in outlines if outline.count]
 
     found = parallel_map(
         outlines_of, find_candidates(scene, image, fwhm_vox), lambda each: each.mask.values.size

@@ -23,8 +23,8 @@ class Outline(Patch):
 
     Attributes
     ----------
-    priority
-        Where outlines overlap, the highest takes the voxel. It follows the contrast of the edge.
+    contrast
+        That of its edge. Where outlines overlap, the highest takes the voxel.
     mean
         Its uptake, in multiples of soft tissue.
     is_mild, may_be_liver
@@ -33,7 +33,7 @@ class Outline(Patch):
         The lesions that it holds if it is an organ.
     """
 
-    priority: float = 0.0
+    contrast: float = 0.0
     mean: float = 0.0
     is_mild: bool = False
     may_be_liver: bool = False
@@ -79,7 +79,7 @@ def without_organs(
         waiting = [focus for organ in found for focus in organ.foci]
     # An outline that loses most of itself was part of the other.
     taken, kept = np.zeros(shape, bool), list[Patch]()
-    for outline in sorted(lesions, key=lambda outline: -outline.priority):
+    for outline in sorted(lesions, key=lambda outline: -outline.contrast):
         free = replace(outline, values=outline.values & ~taken[outline.box])
         if 2 * free.count > outline.count:
             taken[free.box] |= free.values
