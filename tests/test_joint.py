@@ -66,7 +66,7 @@ def test_correction_keeps_the_total_and_neither_rings_nor_overshoots(nema, resul
     assert corrected.sum() == pytest.approx(nema.scan.data.sum(), rel=0.01)
     assert error(result.corrected, nema.activity, around) < 0.4 * error(nema.scan, nema.activity, around)
     beside = around & ~ndimage.binary_dilation(hot) & np.isclose(nema.activity.data, nema.background)
-    assert corrected[beside] == pytest.approx(nema.background, rel=0.25)
+    assert corrected[beside] == pytest.approx(nema.background, rel=0.2)
     assert corrected[nema.lesions.data == 1].max() < 1.1 * nema.table[0].mean
 
 

@@ -8,7 +8,7 @@ from petjoint.kernels.threads import parallel_map, slabs, voxelwise
 
 _MOMENTUM = np.float32(0.7)
 # Each step amplifies what noise is left. Differences of up to this many standard deviations are flattened.
-_RIPPLE_SDS, _FLATTENING, _LEAST_RELATIVE_SD = 1.0, 0.12, 0.02
+_RIPPLE_SDS, _FLATTENING, _LEAST_RELATIVE_SD = 1.2, 0.12, 0.02
 # In PSF widths.
 _FINEST = 0.4
 _LEAST_UPTAKE = np.float32(1e-3)
