@@ -98,7 +98,7 @@ def first_draft(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps)
 
 
 def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
-    """The paper's figure 1. The lesions are found once, in the draft, and fitted in every iteration.
+    """The paper's figure 1. The lesions are found once, in the draft, and fitted once, before the loop.
 
     Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
     needs linear uptake. The lesions see only the draft's image: samples from the classes come from all over
@@ -106,6 +106,10 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
     """
     scene, classes, denoised = draft.scene, draft.classes, draft.denoised
     lesions = Lesions.from_outlines(scene, denoised, draft.outlines, draft.psf, draft.fixed)
+    outlined = lesions.mask()
+    lesions = lesions.refined(scene, denoised)
+    consistency = dice(outlined, lesions.mask())
+    pictured = well_pictured(scene, lesions)
     current, unapplied = denoised, 1.0
     iterations: list[Iteration] = []
     for number in range(1, settings.max_iterations + 1):
@@ -114,12 +118,10 @@ def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
         if number > 1:
             classes = _classes(current, scene, settings, steps)
             denoised = draft.denoise(classes.labels)
+            # The classes do not reach the lesions, which are those of the last iteration.
+            consistency = 1.0
 
-        before = lesions.mask()
-        lesions = lesions.refined(scene, draft.denoised)
-        pictured = well_pictured(scene, lesions)
         denoised = with_lesion_detail(scene, denoised, pictured)
-        consistency = dice(before, lesions.mask())
         # The first iteration's Dice is with the first outlines, and cannot end the loop.
         settled = number > 1 and consistency > settings.stop_dice
 

@@ -21,9 +21,10 @@ _RINGING_UPTAKE = 15.0
 
 def well_pictured(scene: Scene, lesions: Lesions) -> Lesions:
     """The lesions but for those that have more detail in or around them than their fits, as a cortex has."""
-    noise, spill = scene.noise, lesions.spill()
+    noise = scene.noise
     if noise is None:
         return lesions
+    spill = lesions.spill()
     of_noise = noise.variance_after_blur(lesions.sigma_vox / 2)
     resolution_vox = np.maximum(FWHM_PER_SIGMA * lesions.sigma_vox, 1).prod()
 

@@ -16,7 +16,7 @@ _TISSUE_SHARE = 0.25
 # In multiples of typical tissue: above the first is body and not air, and above the second not lung either.
 BODY_SHARE, SOFT_TISSUE = 0.12, 0.5
 # No lesion peaks at less than this many times typical tissue.
-LEAST_PEAK = 1.4
+_LEAST_PEAK = 1.4
 _MARGIN_VOX = 5
 # A plane with less tissue than this share of the fullest one holds only streaks.
 _STRAY_SHARE = 0.005
@@ -96,7 +96,7 @@ def _extent(smooth: np.ndarray, level: float) -> Box:
 
     def profiles(slab: slice) -> tuple[np.ndarray, np.ndarray]:
         scores = (smooth[slab] > _TISSUE_SHARE * level).astype(np.float32)
-        scores[smooth[slab] > LEAST_PEAK * level] = np.inf
+        scores[smooth[slab] > _LEAST_PEAK * level] = np.inf
         return scores.sum(axis=2), scores.sum(axis=(0, 1))
 
     columns, slices = zip(*parallel_map(profiles, slabs(smooth.shape)), strict=True)

@@ -40,7 +40,6 @@ class Lesions:
     hidden: np.ndarray
     psf: Psf
     sigma_vox: np.ndarray
-    is_settled: bool = False
 
     @classmethod
     def from_outlines(
@@ -67,9 +66,7 @@ class Lesions:
         return cls(members, hidden, psf, sigma_vox)
 
     def refined(self, scene: Scene, denoised: np.ndarray) -> "Lesions":
-        """Each lesion fitted until it has settled. Settled lesions stay as they are."""
-        if self.is_settled:
-            return self
+        """Each lesion fitted until it has settled."""
         lesions = self
         is_named = self.psf.setup and self.psf.setup.models_psf
         if not self.psf.response and (is_named or _may_be_deconvolved(scene, self.sigma_vox)):
@@ -113,7 +110,7 @@ class Lesions:
         kept = tuple(
             each for each in members if each.site.is_fixed or (each.posterior and each.spill.sum() > 0)
         )
-        return replace(self, members=kept, is_settled=True)
+        return replace(self, members=kept)
 
     def _ringing(self, scene: Scene, denoised: np.ndarray) -> float:
         """The scan's, in steps so coarse that one lesion seldom changes it for the others."""
