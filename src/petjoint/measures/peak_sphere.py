@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from petjoint.model.image import Image
+from petjoint.model.reading import SMALL_ANIMAL_KG
 
 # Each sphere is about twice as wide as its scanners' FWHM: 12.4 and 2.7 mm.
 CLINICAL_PEAK_ML, ANIMAL_PEAK_ML = 1.0, 0.01
-_ANIMAL_VOXEL_MM, _ANIMAL_KG, _ANIMAL_FIELD_MM, _ANIMAL_EDGE_MM = 1.5, 10, 200, 3.5
+_ANIMAL_VOXEL_MM, _ANIMAL_FIELD_MM, _ANIMAL_EDGE_MM = 1.5, 200, 3.5
 
 
 def peak_ml_of(scan: Image) -> float:
@@ -34,7 +35,7 @@ def _is_of_small_animal(scan: Image) -> bool:
     if spacing_mm[:2].max() > _ANIMAL_VOXEL_MM:
         return False
     if "weight_kg" in scan.acquisition:
-        return scan.acquisition["weight_kg"] < _ANIMAL_KG
+        return scan.acquisition["weight_kg"] < SMALL_ANIMAL_KG
     if (spacing_mm * upright.data.shape[:3])[:2].max() > _ANIMAL_FIELD_MM:
         return False
     # A patient's scan that was cropped and resampled has such a grid too, but no edge as steep.

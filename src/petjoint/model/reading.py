@@ -21,6 +21,8 @@ LIMITS = {
     "uptake_time_min": (-60, 100_000),
     "peak_ml": (0.001, 10),
 }
+# Any subject that is lighter is a small animal.
+SMALL_ANIMAL_KG = 10
 # As spreadsheets save them.
 _DATE_FORMATS = "", "%Y-%m-%d ", "%Y/%m/%d ", "%d.%m.%Y ", "%d/%m/%Y ", "%m/%d/%Y "
 _TIME_FORMATS = "%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"

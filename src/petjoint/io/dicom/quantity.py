@@ -9,11 +9,11 @@ from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import Plane, tag_name
 from petjoint.io.dicom.search import MAKER
 from petjoint.io.dicom.stack import mapped_unit, value_map
-from petjoint.io.suv.checks import SMALL_ANIMAL_KG, Content
+from petjoint.io.suv.checks import Content
 from petjoint.io.suv.conversion import convert_unit
 from petjoint.io.suv.facts import TO_INJECTION, Claim, Inputs, NoSuv, dose_in_mbq, half_life_from
 from petjoint.model.errors import PetjointError
-from petjoint.model.reading import LIMITS, ReadOptions
+from petjoint.model.reading import LIMITS, SMALL_ANIMAL_KG, ReadOptions
 from petjoint.model.units import Unit
 
 LEAN_MASS_OF_SUV_TYPE = {"LBM": "james", "LBMJAMES128": "james128", "LBMJANMA": "janma"}

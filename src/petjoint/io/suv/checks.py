@@ -20,15 +20,15 @@ from petjoint.io.suv.facts import (
     NoSuv,
 )
 from petjoint.model.image import FrameTimes
-from petjoint.model.reading import LIMITS
+from petjoint.model.reading import LIMITS, SMALL_ANIMAL_KG
 from petjoint.model.units import Unit
 
 # Two claims agree if they move the SUV by less than this.
 _AGREEMENT = 0.02
 # A scan of the whole subject holds all of the dose, give or take its calibration.
 _MOST_DOSES = 1.3
-# Animals lighter than this are scanned up to four at a time.
-SMALL_ANIMAL_KG, _MOST_ANIMALS = 10, 4
+# Small animals are scanned up to four at a time.
+_MOST_ANIMALS = 4
 # No field of view is half filled with tissue above this SUV.
 _HIGHEST_MEDIAN_SUV = 15
 # Only therapy gives more, and its uptake is intense.
