@@ -23,7 +23,11 @@ def firefox(program, tmp_path, monkeypatch):
         try:
             monkeypatch.setenv("DISPLAY", f":{display.stdout.readline().strip()}")
             browser = Marionette(
-                bin=program("firefox-esr"), port=0, workspace=tmp_path, prefs={"webgl.force-enabled": True}
+                bin=program("firefox-esr"),
+                port=0,
+                workspace=tmp_path,
+                gecko_log=str(tmp_path),
+                prefs={"webgl.force-enabled": True},
             )
             try:
                 browser.start_session()
