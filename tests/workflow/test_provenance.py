@@ -125,3 +125,10 @@ def test_a_scans_checksum_follows_its_values_and_not_their_order():
     other = SCAN.data.copy()
     other[-1, -1, -1] = np.nextafter(other[-1, -1, -1], np.float32(1))
     assert image_checksum(replace(SCAN, data=other)) != image_checksum(SCAN)
+
+
+def test_a_folder_named_as_the_fwhm_is_no_calibration(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "7").mkdir()
+    record = petjoint.pvc(SCAN, method="rl", fwhm_mm="7").provenance
+    assert record["options"]["fwhm_mm"] == "7" and "calibration" not in record["checksums"]

@@ -6,10 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from petjoint.io.fwhm import read_fwhm
-from petjoint.io.triples import read_triple
+from petjoint.io.fwhm import calibration_file, read_fwhm
 from petjoint.model.batch_options import BatchOptions
-from petjoint.model.errors import PetjointError
 
 # These belong to the batch rather than to a scan.
 NOT_PER_SCAN = ("overwrite", "threads", "command")
@@ -88,11 +86,6 @@ def named_paths(options: BatchOptions) -> list[tuple[str, Path]]:
 
 
 def _names_file(name: str, value: Any) -> bool:
-    if isinstance(value, Path):
-        return True
-    if name not in PATHS_IN_TEXT or not value:
-        return False
-    try:
-        return not (name == "fwhm" and read_triple(value, "FWHM", "6"))
-    except PetjointError:
-        return Path(value).suffix.lower() == ".json" or any(map(str.isalpha, value))
+    if name == "fwhm":
+        return calibration_file(value) is not None
+    return isinstance(value, Path) or (name in PATHS_IN_TEXT and bool(value))

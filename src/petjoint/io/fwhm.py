@@ -21,18 +21,23 @@ def read_fwhm(text: str | Path) -> Psf:
     >>> petjoint.read_fwhm("phantom.json").fwhm_mm
     (7.0, 7.0, 7.0)
     """
-    # Numbers come first, so that a folder named 6 does not change what 6 means.
-    if isinstance(text, str) and re.fullmatch(r"(?i)([\d\s.,;x×*()\[\]+-]|mm)*", text):
-        return Psf.of(read_triple(text, "FWHM", "6 or 6,6,5.5, in mm"))
-    path = Path(text).expanduser()
-    if path.is_dir():
-        path /= PHANTOM_FILE
+    if not (path := calibration_file(text)):
+        return Psf.of(read_triple(str(text), "FWHM", "6 or 6,6,5.5, in mm"))
     if not path.is_file():
         raise PetjointError(
             f"The FWHM {str(text)!r} is neither a width nor a {PHANTOM_FILE} that exists. Give it in mm, "
             "as 6 or 6,6,5.5, or give the file that `petjoint phantom` wrote."
         )
     return _read_phantom_psf(path)
+
+
+def calibration_file(fwhm: object) -> Path | None:
+    """The file that a FWHM names, if any. Numbers name none, even beside a folder named 6."""
+    is_numbers = isinstance(fwhm, str) and re.fullmatch(r"(?i)([\d\s.,;x×*()\[\]+-]|mm)*", fwhm)
+    if is_numbers or not isinstance(fwhm, str | Path):
+        return None
+    path = Path(fwhm).expanduser()
+    return path / PHANTOM_FILE if path.is_dir() else path
 
 
 def _read_phantom_psf(path: Path) -> Psf:

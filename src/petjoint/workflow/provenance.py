@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from petjoint.io.checksums import files_checksum, image_checksum, text_checksum
-from petjoint.io.fwhm import PHANTOM_FILE
+from petjoint.io.fwhm import calibration_file
 from petjoint.io.images.in_memory import as_image
 from petjoint.io.images.scan_files import data_files_of
 from petjoint.io.results.folders import output_file
@@ -56,12 +56,8 @@ def provenance(
         checksums["lesions"] = [image_checksum(replace(run.scan, data=run.labels)) for run in runs]
     options = _plain(read.get("options", {}))
     for name, value in values.items():
-        if (
-            name == "fwhm_mm"
-            and isinstance(value, str | Path)
-            and (path := Path(value).expanduser()).exists()
-        ):
-            checksums["calibration"] = files_checksum([path / PHANTOM_FILE if path.is_dir() else path])
+        if name == "fwhm_mm" and (path := calibration_file(value)):
+            checksums["calibration"] = files_checksum([path])
             options[name] = "calibration"
         elif name in _FILES and (sources := _sources(value)):
             each = list(map(_checksum, sources))
