@@ -60,8 +60,24 @@ def test_lesions_are_followed_through_a_remission_and_a_relapse(folders, command
 
 def test_runs_in_the_order_of_a_pattern_are_noticed(folders, tmp_path):
     copies = [shutil.copytree(folders[2], tmp_path / name) for name in ("week10", "week5")]
-    assert "in the order week10, week5" in petjoint.compare(*copies).notes[0]
+    assert "puts 10 before 5" in petjoint.compare(*copies).notes[0]
     assert not any("order" in note for note in petjoint.compare(*copies[::-1]).notes)
+
+
+@pytest.mark.parametrize(
+    ("names", "ids"),
+    [
+        (("Roe_Jane_20250314", "Roe_Jane_20250620"), ["baseline", "follow-up"]),
+        (("Roe_Jane_week10", "Roe_Jane_week5"), ["week10", "week5"]),
+        (("Roe_pre/result", "Roe_post/result"), ["pre", "post"]),
+        (("Roe_scan_2025-03-14", "Roe_day_06.20.2025", "Roe_t2"), ["baseline", "follow-up 1", "follow-up 2"]),
+    ],
+)
+def test_a_comparison_keeps_only_the_time_in_a_folders_name(folders, tmp_path, names, ids):
+    comparison = petjoint.compare(*(shutil.copytree(folders[0], tmp_path / name) for name in names))
+    comparison.save(tmp_path / "out")
+    assert [run.id for run in comparison.runs] == ids
+    assert not [path.name for path in (tmp_path / "out").iterdir() if b"Roe_" in path.read_bytes()]
 
 
 def test_a_lesion_that_one_run_missed_stays_one_lesion():

@@ -1,10 +1,9 @@
 """From aligned runs to every change, track and response class."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 
-from petjoint.model.comparison import Course, Findings, Match, TimePoint, Track
+from petjoint.model.comparison import Course, Findings, Match, Track
 from petjoint.model.units import Unit
 from petjoint.model.wording import applicable
 from petjoint.response.changes import TOTALS, change_in, lesion_change, sums_of
@@ -64,13 +63,6 @@ def _against_baseline(
     return sorted(pairs, key=lambda track: track.number)
 
 
-def _is_sorted_as_text(runs: Sequence[TimePoint]) -> bool:
-    """As in week0, week10, week5. Results hold no dates, so only their names can show it."""
-    ids = [run.id for run in runs]
-    by_number = sorted(ids, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    return ids == sorted(ids) != by_number
-
-
 def _warnings(series: Series, tracks: Sequence[Track]) -> tuple[str, ...]:
     runs, unit = series.runs, series.runs[0].scan.unit
     unreviewed = [series.title(time) for time, run in enumerate(runs) if not run.reviewed]
@@ -85,8 +77,6 @@ def _warnings(series: Series, tracks: Sequence[Track]) -> tuple[str, ...]:
     doubtful = [track for track in tracks if track.caution and not unaligned]
     tracers = stated(runs, "tracer")
     warnings = {
-        f"The runs were taken in the order {', '.join(run.id for run in runs)}, as a pattern such as * gives "
-        "them. If that is not their order in time, list them one by one.": _is_sorted_as_text(runs),
         f"{subject} unreviewed, so any normal uptake that was taken for a lesion is in the totals and the "
         "response class. Review each run, and compare again.": unreviewed,
         f"The scans align poorly ({unaligned}), so no lesion is called new or gone. Check each match, and "

@@ -14,7 +14,7 @@ from petjoint.io.results.comparisons import keep_given_matches, read_matches, wr
 from petjoint.io.results.folders import check_folder, output_folder
 from petjoint.io.results.stored import is_result_folder, read_run, run_of
 from petjoint.kernels.threads import parallel_map, thread_pool
-from petjoint.model.comparison import Course, Match, Point, TimePoint, time_title
+from petjoint.model.comparison import Course, Match, Point, TimePoint
 from petjoint.model.errors import PetjointError
 from petjoint.model.result import Result
 from petjoint.model.tables import Row, summary_html, summary_text
@@ -23,6 +23,7 @@ from petjoint.response.alignment import align
 from petjoint.response.common_unit import in_common_unit
 from petjoint.response.course import course_of
 from petjoint.response.reference import ReferenceChoice
+from petjoint.response.run_names import order_warnings, run_ids
 from petjoint.response.series import Series
 from petjoint.response.summary import summary_lines
 from petjoint.workflow.provenance import provenance
@@ -147,16 +148,18 @@ def compare(
         raise PetjointError(f"Cannot compare {len(sources)} runs. Give at most {MOST_RUNS}, of one subject.")
     reference = _reference(liver_mm, aorta_mm, followup_reference_mm, len(sources) - 1)
     given = _matches(matches, len(sources))
+    folders = [each.resolve() if isinstance(each, Path) else Path() for each in sources]
+    ids = run_ids(folders)
     with thread_pool(threads):
         log.info("Reading the runs")
         loaded = parallel_map(_load, sources)
         how = provenance(compare, arguments, None, runs=loaded)
-        runs = in_common_unit(_with_ids(loaded, sources))
+        runs = in_common_unit([replace(run, id=id_) for run, id_ in zip(loaded, ids, strict=True)])
         log.info("Aligning")
         series = Series(runs, [align(runs[0].scan, run.scan) for run in runs[1:]])
         course = course_of(series, given, reference)
     return Comparison(
-        **vars(course),
+        **vars(replace(course, warnings=order_warnings(folders) + course.warnings)),
         provenance=how,
         matches_file=Path(matches).expanduser() if isinstance(matches, str | Path) else None,
     )
@@ -168,19 +171,6 @@ def _load(source: Run) -> TimePoint:
             f"Cannot compare a {type(source).__name__}. Give results of run, or their folders, one by one."
         )
     return run_of(source) if isinstance(source, Result) else read_run(Path(source))
-
-
-def _with_ids(runs: Sequence[TimePoint], sources: Sequence[Run]) -> list[TimePoint]:
-    """A run goes by its folder's name or, if all have one name, by that of the folder above."""
-    folders = {
-        time: Path(each).resolve() for time, each in enumerate(sources) if not isinstance(each, Result)
-    }
-    if len({each.name for each in folders.values()}) == 1 < len({each.parent for each in folders.values()}):
-        folders = {time: folder.parent for time, folder in folders.items()}
-    return [
-        replace(run, id=folders[time].name if time in folders else time_title(time, len(runs)))
-        for time, run in enumerate(runs)
-    ]
 
 
 def _reference(
