@@ -11,7 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
+import SimpleITK
+from small_scans import FWHM_MM, GRID, blurred
 
 import petjoint
 from petjoint import PetjointError
@@ -205,3 +208,14 @@ def test_a_result_does_not_replace_its_own_input(tmp_path, command, name):
     status, _, message = command(name, tmp_path / "simulated/pet.nii.gz", "-o", tmp_path / "simulated")
     assert status == 1 and "would be lost" in message
     assert (tmp_path / "simulated/pet.nii.gz").read_text() == "scan"
+
+
+def test_simpleitk_accepts_the_saved_mask_beside_a_scan_with_an_exact_position(tmp_path):
+    grid = GRID.copy()
+    grid[2, 3] = -1234.56789
+    petjoint.write(petjoint.Image(blurred(), grid), tmp_path / "pet.mha")
+    result = petjoint.run(tmp_path / "pet.mha", FWHM_MM)
+    result.save(tmp_path / "out")
+    scan, lesions = (SimpleITK.ReadImage(tmp_path / name) for name in ("pet.mha", "out/lesions.nrrd"))
+    masked = SimpleITK.GetArrayFromImage(SimpleITK.Mask(scan, lesions > 0))
+    assert np.array_equal(masked.T > 0, result.lesions.data > 0)

@@ -27,8 +27,9 @@ def write_result(result: Result, folder: Path) -> None:
         images["excluded"] = result.excluded_lesions
         write_table(folder / "excluded.csv", COLUMNS, map(asdict, result.excluded))
     parallel_map(lambda name: write_nifti(images[name], folder / f"{name}.nii.gz"), images)
-    if result.scan.source:
-        # NIfTI rounds positions to single precision, and ITK then refuses the mask beside its DICOM series.
+    origin_mm = result.scan.affine[:3, 3]
+    if result.scan.source or (origin_mm != origin_mm.astype(np.float32)).any():
+        # NIfTI rounds positions to single precision, and ITK then refuses the mask beside its scan.
         write_image_file(result.lesions, folder / "lesions.nrrd")
     write_record(folder / "run.json", FORMAT_VERSION, run_record(result))
 
