@@ -250,3 +250,24 @@ def test_tracer_scanner_and_reconstruction_are_recorded(bids, tmp_path):
     wanted |= {"weight_kg": 70, "dose_mbq": 370, "uptake_time_s": 3600}
     for source in path, save(series, tmp_path / "dicom"):
         assert wanted.items() <= petjoint.read(source).acquisition.items()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_noted"),
+    [
+        ({"weight_kg": 154}, True),
+        ({"weight_kg": 121, "height_cm": 160}, True),
+        ({"weight_kg": 121}, False),
+        ({"weight_kg": 140, "height_cm": 195}, False),
+        ({"weight_kg": 154, "units": "idg"}, False),
+    ],
+)
+def test_a_weight_that_is_likelier_in_pounds_gets_a_note(bids, options, is_noted):
+    notes = petjoint.read(bids(BodyWeight=None), **options).notes
+    assert any("pounds" in note for note in notes) == is_noted
+
+
+def test_pounds_in_the_header_get_a_note_until_they_are_corrected(dicom):
+    path = dicom(PatientWeight=154, PatientSize=1.7)
+    assert "give --weight-kg 69.9" in petjoint.read(path).notes[0]
+    assert not any("pounds" in note for note in petjoint.read(path, weight_kg=69.9).notes)

@@ -11,14 +11,17 @@ from petjoint.model.units import Unit
 
 UNITS = {"suv": Unit.SUV, "sul": Unit.SUL, "bqml": Unit.BQ_PER_ML, "idg": Unit.PERCENT_ID_PER_G}
 NO_SUV = "Cannot compute SUV"
+_POUNDS_PER_KG = 2.2046
 # Each fact's unit, the one that it is often given in by mistake, and how many of those make one.
 _MISTAKES = {
-    "weight_kg": ("kg", "pounds", 2.2046),
+    "weight_kg": ("kg", "pounds", _POUNDS_PER_KG),
     "height_cm": ("cm", "inches", 1 / 2.54),
     "dose_mbq": ("MBq", "mCi", 1 / 37),
     "half_life_s": ("s", "minutes", 1 / 60),
 }
 _FAR_SHARE, _FITS_SHARE = 1 / 3, 0.15
+# Few patients pass these, and most adults would if their pounds were taken for kilograms.
+_USUAL_BMI, _USUAL_KG = 45, 130
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,10 @@ def convert_unit(
                     f"read as {stored_unit}, the scan holds more activity than was injected. Give its true "
                     "unit with --stored-units, or the true dose with --dose-mbq"
                 )
-        return Conversion(
-            stored_unit, unit, _factor(stored_unit, stated, unit, wanted), wanted.record(), notes
-        )
+        factor = _factor(stored_unit, stated, unit, wanted)
+        if unit in (Unit.SUV, Unit.SUL) and not any("pounds" in note for note in notes):
+            notes += _doubts_of_weight(wanted)
+        return Conversion(stored_unit, unit, factor, wanted.record(), notes)
     except NoSuv as reason:
         message = f"{NO_SUV if unit == Unit.SUV else f'Cannot compute {unit}'}: {reason}."
     note = f"{message} The values stay {'as they are' if kept == Unit.UNKNOWN else f'in {kept}'}."
@@ -98,6 +102,17 @@ def _disagreements(stated: Inputs, wanted: Inputs) -> tuple[str, ...]:
                 f"{option} {given:g} was used, but the header gives {what} as {header:.4g} {symbol}. {advice}"
             )
     return tuple(notes)
+
+
+def _doubts_of_weight(inputs: Inputs) -> tuple[str, ...]:
+    weight_kg, height_cm = (inputs.sound().get(name, 0) for name in ("weight_kg", "height_cm"))
+    if weight_kg <= (_USUAL_BMI * (height_cm / 100) ** 2 or _USUAL_KG):
+        return ()
+    height = f" for {height_cm:g} cm" if height_cm else ""
+    return (
+        f"A weight of {weight_kg:g} kg is unusual{height}. If it is in pounds, uptake reads too high: give "
+        f"--weight-kg {weight_kg / _POUNDS_PER_KG:.3g}.",
+    )
 
 
 def _factor(stored_unit: str, made: Inputs, unit: str, wanted: Inputs) -> float:
