@@ -16,7 +16,7 @@ from petjoint.model.patch import Patch
 from petjoint.model.result import CurvePoint, Result
 from petjoint.workflow.denoise import frames_not_denoised
 from petjoint.workflow.frame_solving import FrameSolver, SolvedFrame
-from petjoint.workflow.prepare import working_copy
+from petjoint.workflow.prepare import taken_as_zero
 from petjoint.workflow.solving import Fitted
 
 log = logging.getLogger(__name__)
@@ -63,10 +63,11 @@ def correct_frames(scan: Image, fitted: Fitted, result: Result) -> Result:
     ]
     denoised, corrected = (np.empty(scan.data.shape, np.float32, order="F") for _ in range(2))
     curves: list[list[CurvePoint]] = [[] for _ in rows]
-    skipped = 0
+    skipped = missing = 0
     for frame in range(count):
         log.info("Correcting frame %d of %d", frame + 1, count)
         measured = _finite(scan.data[..., frame])
+        missing += int(np.count_nonzero(~np.isfinite(scan.data[..., frame])))
         solved = frames.solve(replace(working, data=Image(measured, scan.affine).canonical().data))
         denoised[..., frame], corrected[..., frame] = map(
             scan.from_canonical, (solved.denoised, solved.corrected)
@@ -96,16 +97,14 @@ def correct_frames(scan: Image, fitted: Fitted, result: Result) -> Result:
                 unit=scan.unit,
             )
             curve.append(point)
-    notes = working_copy(scan).notes + (
-        frames_not_denoised(skipped) if fitted.case.settings.denoising else ()
-    )
+    notes = taken_as_zero(missing) + (frames_not_denoised(skipped) if fitted.case.settings.denoising else ())
     return replace(
         result,
         denoised=replace(scan, data=denoised, notes=()),
         corrected=replace(scan, data=corrected, notes=()),
         curves=tuple(point for curve in curves for point in curve),
         of_sum=result,
-        warnings=tuple(dict.fromkeys(result.warnings + notes)),
+        warnings=result.warnings + notes,
     )
 
 

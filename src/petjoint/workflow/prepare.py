@@ -25,12 +25,16 @@ def working_copy(scan: Image) -> Image:
     if not np.isfinite([lowest, highest]).all():
         missing = ~np.isfinite(data)
         data = np.where(missing, np.float32(0), data)
-        notes += (f"{np.count_nonzero(missing)} voxels were NaN or infinite, and were taken as 0.",)
+        notes += taken_as_zero(int(np.count_nonzero(missing)))
         lowest, highest = _extremes(data)
         refuse_blank(data)
     if not scan.is_dynamic:
         _refuse_faulty_voxel(data, scan.affine, max(lowest, highest, key=abs))
     return replace(scan, data=data, notes=notes)
+
+
+def taken_as_zero(count: int) -> tuple[str, ...]:
+    return (f"{count} voxels were NaN or infinite, and were taken as 0.",) if count else ()
 
 
 def refuse_blank(voxels: np.ndarray) -> None:
