@@ -68,7 +68,7 @@ class ClassicMethod:
         self, regions: Sequence[Region], shape: tuple[int, ...], sigma_vox: np.ndarray, settings: PvcSettings
     ) -> None:
         self._sigma_vox, self._settings = sigma_vox, settings
-        self.partition = partition = Partition(regions, shape, reach_vox(sigma_vox))
+        self.partition = partition = Partition(regions, shape, sigma_vox)
         self._notes = list(partition.notes)
         self._below_zero = np.zeros(len(partition), bool)
         self._flagged: list[dict[str, np.ndarray]] = []

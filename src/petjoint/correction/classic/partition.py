@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from petjoint.correction.classic.pieces import cut_up
-from petjoint.correction.gtm import blur_patch
+from petjoint.kernels.blur import blur, reach_vox
 from petjoint.kernels.shares import enter_patch, paint_voxels, sum_by_region
 from petjoint.kernels.threads import parallel_map, slabs
 from petjoint.model.errors import PetjointError
-from petjoint.model.patch import Patch, box_around, box_start
+from petjoint.model.patch import Patch, box_around, box_start, grow_box
 from petjoint.model.region import Region
 from petjoint.model.wording import listed
 
@@ -44,6 +44,12 @@ def sparse_rows(rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_arr
     return sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (len(rows),) * 2)
 
 
+def blur_patch(patch: Patch, sigma_vox: np.ndarray, shape: tuple[int, ...]) -> Patch:
+    """The same as blurring the whole image of that shape, at the cost of the patch's extent."""
+    box = grow_box(patch.box, reach_vox(sigma_vox), shape)
+    return Patch(box, blur(patch.values if box == patch.box else patch.within(box), sigma_vox))
+
+
 class Partition:
     """Regions whose fractions sum to 1 in every voxel.
 
@@ -61,7 +67,7 @@ class Partition:
         What had to be changed.
     """
 
-    def __init__(self, regions: Sequence[Region], shape: tuple[int, ...], reach_vox: np.ndarray) -> None:
+    def __init__(self, regions: Sequence[Region], shape: tuple[int, ...], sigma_vox: np.ndarray) -> None:
         if len(regions) > MOST_REGIONS:
             raise PetjointError(
                 f"There are {len(regions)} regions, and the limit is {MOST_REGIONS}. Check that the file "
@@ -69,7 +75,8 @@ class Partition:
             )
         self.shape, self._shape = shape, np.array(shape)
         self.notes: list[str] = []
-        pieces = parallel_map(lambda region: cut_up(region.fractions, reach_vox), regions)
+        reach = reach_vox(sigma_vox)
+        pieces = parallel_map(lambda region: cut_up(region.fractions, reach), regions)
         self.regions = [region for region, own in zip(regions, pieces, strict=True) if own]
         self.pieces = [own for own in pieces if own]
         if not self.regions:
@@ -82,9 +89,6 @@ class Partition:
 
     def __len__(self) -> int:
         return len(self.regions)
-
-    def fractions(self, index: int) -> Patch:
-        return self.regions[index].fractions
 
     def sums(self, patch: Patch) -> np.ndarray:
         values = np.ascontiguousarray(patch.values, np.float32)
@@ -159,7 +163,7 @@ class Partition:
                 for own in self.pieces
             ]
         )
-        worst = self.fractions(int(lost.argmax()))
+        worst = self.regions[lost.argmax()].fractions
         if lost.max() > _MOST_LOST:
             contested = Patch(worst.box, (worst.values > 0) & (covered[worst.box] > _FAR_OVER_ONE))
             rivals = [

@@ -10,12 +10,21 @@ import numpy as np
 from petjoint.correction.classic.compartment import Compartment
 from petjoint.correction.classic.means import SharpMeans
 from petjoint.correction.classic.partition import Partition
-from petjoint.correction.gtm import rbv_ratio
 from petjoint.kernels.blur import blur
+from petjoint.kernels.threads import voxelwise
 
 _MOST_ITERATIONS = 100
 # Means have settled when an iteration moves none by this share of itself, or of a hundredth of the largest.
 _SETTLED = 2e-4
+# Below this share of its maximum, the ratio of s to its own blur is 0 / 0.
+_RATIO_FLOOR = 1e-6
+
+
+def rbv_ratio(synthetic: np.ndarray, sigma_vox: np.ndarray) -> np.ndarray:
+    """s / (s ∗ h), the factor that corrects each voxel, for an s with no value below 0."""
+    floor = np.float32(max(_RATIO_FLOOR * float(synthetic.max()), 1e-37))
+    blurred = blur(synthetic, sigma_vox)
+    return voxelwise(lambda sharp, soft: (sharp + floor) / (soft + floor), synthetic, blurred, out=blurred)
 
 
 def region_based_voxelwise(
