@@ -13,7 +13,7 @@ from petjoint.calibration.sphere_fit import SphereFit, ball
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import Image
-from petjoint.model.phantom import PhantomAnalysis, Sphere
+from petjoint.model.phantom import PhantomAnalysis, SphereRow
 from petjoint.model.result import Lesion, Result
 from petjoint.model.sphere import sphere_volume_ml
 from petjoint.model.wording import applicable
@@ -127,7 +127,7 @@ class _Table:
     ratio: float | None
     true_uptake: float | None
 
-    def row(self, fit: SphereFit, fill: str) -> Sphere:
+    def row(self, fit: SphereFit, fill: str) -> SphereRow:
         x, y, z = _in_ras(self.images[""], fit.centre_mm).tolist()
         columns: dict[str, Any] = {}
         for ending, image in self.images.items():
@@ -146,7 +146,7 @@ class _Table:
             if lesion := lesion_at(self.lesions, (x, y, z), fit.diameter_mm / 2):
                 columns |= {"lesion_volume_ml": lesion.volume_ml, "lesion_mean": lesion.mean_corrected}
         volume_ml = sphere_volume_ml(fit.diameter_mm)
-        return Sphere(
+        return SphereRow(
             diameter_mm=fit.diameter_mm, fill=fill, x_mm=x, y_mm=y, z_mm=z, volume_ml=volume_ml, **columns
         )
 

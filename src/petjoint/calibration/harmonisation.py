@@ -12,7 +12,7 @@ from petjoint.kernels.threads import parallel_map
 from petjoint.model.earl import EARL_BANDS, STANDARDS, EarlFilter
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_start, grow_box
-from petjoint.model.phantom import PhantomAnalysis, Sphere
+from petjoint.model.phantom import PhantomAnalysis, SphereRow
 from petjoint.model.psf import FWHM_PER_SIGMA
 
 _SEARCH_MARGIN_MM = 4.0
@@ -49,7 +49,7 @@ def with_earl_filters(analysis: PhantomAnalysis, scan: Image) -> PhantomAnalysis
     return replace(analysis, psf=replace(analysis.psf, earl_filters=tuple(filters)))
 
 
-def _recoveries(scan: Image, analysis: PhantomAnalysis, sphere: Sphere) -> np.ndarray:
+def _recoveries(scan: Image, analysis: PhantomAnalysis, sphere: SphereRow) -> np.ndarray:
     """The recovery of the maximum and of the mean, after each filter."""
     spacing_mm = scan.spacing_mm
     centre_mm = apply_affine(np.linalg.inv(scan.affine), (sphere.x_mm, sphere.y_mm, sphere.z_mm)) * spacing_mm

@@ -28,7 +28,7 @@ _SHARED = [LEVEL, TRANSAXIAL, AXIAL, RINGING]
 _BOUNDS = ([-1, -1, -1, -0.5], [1, 0.5, 0.5, 3])
 
 
-class _Sphere:
+class _SphereModel:
     """One sphere as the lesion model sees it, in multiples of `uptake`."""
 
     def __init__(self, scan: Image, fit: SphereFit, ring: Ring, psf: Psf, uptake: float) -> None:
@@ -73,7 +73,7 @@ class _Sphere:
 def measure_response(scan: Image, fits: list[SphereFit], ring: Ring, psf: Psf) -> Response:
     """`fits` are those of the hot spheres, from the largest down."""
     uptake = fits[0].excess + fits[0].background
-    spheres = [_Sphere(scan, fit, ring, psf, uptake) for fit in fits]
+    spheres = [_SphereModel(scan, fit, ring, psf, uptake) for fit in fits]
 
     def rows(shared: np.ndarray) -> np.ndarray:
         return np.hstack([sphere.residual_and_slopes(shared) for sphere in spheres])

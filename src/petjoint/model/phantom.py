@@ -12,7 +12,7 @@ MEASURES = ("max", "mean", "peak")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sphere(FixedRow):
+class SphereRow(FixedRow):
     """A row of the sphere table. A figure that cannot be had is None.
 
     Attributes
@@ -83,7 +83,7 @@ class PhantomAnalysis:
 
     psf: Psf
     fwhm_sd_mm: tuple[float, float, float]
-    spheres: tuple[Sphere, ...]
+    spheres: tuple[SphereRow, ...]
     tilt_deg: float
     background: float
     ratio: float | None

@@ -15,7 +15,7 @@ from petjoint.report.page import render_page
 from petjoint.report.panels import Panel, PanelRow
 from petjoint.report.picker import picker_of
 from petjoint.report.pictures import View, projection, slice_through
-from petjoint.report.plots import Plot, Series
+from petjoint.report.plots import Curve, Plot
 from petjoint.response.percist import CHANGE_PERCENT
 from petjoint.response.reference import AORTA_RADIUS_MM, LIVER_RADIUS_MM
 from petjoint.response.rounding import against
@@ -146,4 +146,4 @@ def _plot(values: Sequence[Mapping[str, float]], name: str, title: str, size: fl
     ]
     step = math.ceil((len(values) - 1) / _MOST_TIME_STEPS)
     times = range(0, len(values) - 1 + step, step)
-    return Plot(title, "Time point", [Series("", "course", points, spans)], times)
+    return Plot(title, "Time point", [Curve("", "course", points, spans)], times)

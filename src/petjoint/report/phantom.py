@@ -8,7 +8,7 @@ from petjoint.model.earl import EARL_BANDS
 from petjoint.model.phantom import MEASURES, PhantomAnalysis
 from petjoint.report.page import render_page
 from petjoint.report.pictures import slice_through
-from petjoint.report.plots import Plot, Series, ticks
+from petjoint.report.plots import Curve, Plot, ticks
 
 _DIAMETER = "Sphere diameter (mm)"
 _FIELD_MM = 330
@@ -36,7 +36,7 @@ def phantom_page(analysis: PhantomAnalysis, phantom_id: str) -> str:
         px_per_mm=share_per_mm * before.width_px,
         widths=_widths_plot(analysis),
         recoveries=[_recovery_plot(analysis, measure) for measure in MEASURES],
-        nema_plots=[plot for plot in _nema_plots(analysis) if any(series.points for series in plot.series)],
+        nema_plots=[plot for plot in _nema_plots(analysis) if any(curve.points for curve in plot.curves)],
     )
 
 
@@ -47,36 +47,36 @@ def _column(analysis: PhantomAnalysis, name: str, divisor: float = 1) -> list[tu
 
 def _before_and_after(
     analysis: PhantomAnalysis, name: Callable[[str], str], divisor: float = 1
-) -> list[Series]:
+) -> list[Curve]:
     return [
-        Series("As scanned", "before", _column(analysis, name(""), divisor)),
-        Series("Corrected", "after", _column(analysis, name("_corrected"), divisor)),
+        Curve("As scanned", "before", _column(analysis, name(""), divisor)),
+        Curve("Corrected", "after", _column(analysis, name("_corrected"), divisor)),
     ]
 
 
 def _widths_plot(analysis: PhantomAnalysis) -> Plot:
-    series = []
+    curves = []
     for axis, nudge in (("transaxial", -0.3), ("axial", 0.3)):
         points = [(diameter + nudge, width) for diameter, width in _column(analysis, f"fwhm_{axis}_mm")]
         pairs = zip(points, _column(analysis, f"fwhm_{axis}_sd_mm"), strict=True)
         spans = [(x, width - min(sd, width), width + min(sd, width)) for (x, width), (_, sd) in pairs]
-        series.append(Series(f"{axis.capitalize()} ± SD", axis, points, spans))
-    return Plot("FWHM from each sphere (mm)", _DIAMETER, series)
+        curves.append(Curve(f"{axis.capitalize()} ± SD", axis, points, spans))
+    return Plot("FWHM from each sphere (mm)", _DIAMETER, curves)
 
 
 def _recovery_plot(analysis: PhantomAnalysis, measure: str) -> Plot:
-    series = _before_and_after(analysis, lambda ending: measure + ending, analysis.true_uptake or 1)
+    curves = _before_and_after(analysis, lambda ending: measure + ending, analysis.true_uptake or 1)
     if not analysis.true_uptake:
         unit = analysis.run.scan.unit
         return Plot(
-            f"{measure.capitalize()} ({'image units' if unit == 'unknown' else unit})", _DIAMETER, series
+            f"{measure.capitalize()} ({'image units' if unit == 'unknown' else unit})", _DIAMETER, curves
         )
     bands = [
-        Series(standard, f"band earl{number}", spans=[(x, *band) for x, band in measures[measure].items()])
+        Curve(standard, f"band earl{number}", spans=[(x, *band) for x, band in measures[measure].items()])
         for number, (standard, measures) in enumerate(EARL_BANDS.items(), 1)
         if measure in measures and analysis.has_earl_fill
     ]
-    return Plot(f"Recovery of the {measure}", _DIAMETER, [*bands, *series], level=1)
+    return Plot(f"Recovery of the {measure}", _DIAMETER, [*bands, *curves], level=1)
 
 
 def _nema_plots(analysis: PhantomAnalysis) -> list[Plot]:
@@ -90,7 +90,7 @@ def _nema_plots(analysis: PhantomAnalysis) -> list[Plot]:
         Plot(
             "Lung residual (%)",
             "z (mm)",
-            [Series("As scanned", "before", lung)],
+            [Curve("As scanned", "before", lung)],
             ticks(min(heights), max(heights)),
         ),
     ]

@@ -12,7 +12,7 @@ Mark = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
-class Series:
+class Curve:
     """`style` is a class of the page's stylesheet. Bands have only `spans`; on a line they are error bars."""
 
     name: str
@@ -27,7 +27,7 @@ class Plot:
 
     title: str
     x_label: str
-    series: Sequence[Series]
+    curves: Sequence[Curve]
     x_ticks: Sequence[float] = (10, 13, 17, 22, 28, 37)
     level: float | None = None
     size: tuple[int, int] = (340, 205)
@@ -35,8 +35,8 @@ class Plot:
     @cached_property
     def y_ticks(self) -> list[float]:
         heights = [0, self.level or 0]
-        for series in self.series:
-            heights += [y for _, y in series.points] + [high for _, _, high in series.spans]
+        for curve in self.curves:
+            heights += [y for _, y in curve.points] + [high for _, _, high in curve.spans]
         return ticks(min(heights), 1.02 * max(heights), self.size[1] // 32)
 
     def x(self, value: float) -> float:

@@ -11,21 +11,21 @@ from petjoint.response.checks import correlation_of, stated, tracers_differ
 from petjoint.response.matching import Group, match_lesions
 from petjoint.response.percist import assess
 from petjoint.response.reference import ReferenceChoice
-from petjoint.response.series import Series
+from petjoint.response.timeline import Timeline
 from petjoint.response.tracking import follow, follow_all
 
 _DOSE_FREE_UNITS = (Unit.SUV, Unit.SUL, Unit.SUV_IDEAL_WEIGHT, Unit.SUV_SURFACE, Unit.PERCENT_ID_PER_G)
 
 
-def course_of(series: Series, matches: Sequence[Match], reference: ReferenceChoice) -> Course:
-    groups = list(match_lesions(series, matches))
-    tracks = follow_all(series, groups[-1])
+def course_of(timeline: Timeline, matches: Sequence[Match], reference: ReferenceChoice) -> Course:
+    groups = list(match_lesions(timeline, matches))
+    tracks = follow_all(timeline, groups[-1])
     followups = []
-    for time, (alignment, so_far) in enumerate(zip(series.alignments, groups, strict=True), 1):
-        runs = series.runs[0], series.runs[time]
-        pairs = tracks if len(groups) == 1 else _against_baseline(series, so_far, tracks, time)
+    for time, (alignment, so_far) in enumerate(zip(timeline.alignments, groups, strict=True), 1):
+        runs = timeline.runs[0], timeline.runs[time]
+        pairs = tracks if len(groups) == 1 else _against_baseline(timeline, so_far, tracks, time)
         lesions, sums = tuple(map(lesion_change, pairs)), sums_of(runs, pairs)
-        references = partial(reference.references, series, tracks, time)
+        references = partial(reference.references, timeline, tracks, time)
         followups.append(
             Findings(
                 baseline=runs[0],
@@ -40,14 +40,14 @@ def course_of(series: Series, matches: Sequence[Match], reference: ReferenceChoi
         **vars(followups[-1]),
         followups=tuple(followups),
         tracks=tracks,
-        sums=sums_of(series.runs, tracks),
+        sums=sums_of(timeline.runs, tracks),
         given_matches=tuple(matches),
-        warnings=_warnings(series, tracks),
+        warnings=_warnings(timeline, tracks),
     )
 
 
 def _against_baseline(
-    series: Series, groups: Sequence[Group], tracks: Sequence[Track], time: int
+    timeline: Timeline, groups: Sequence[Group], tracks: Sequence[Track], time: int
 ) -> list[Track]:
     """The lesions of the baseline and one follow-up, each with the number of the track that it ends in."""
     numbers = {
@@ -59,19 +59,19 @@ def _against_baseline(
     pairs = []
     for group in groups:
         if members := [(at, label) for at in (0, time) for label in group.labels[at]]:
-            pairs.append(follow(series, group, (0, time), numbers[members[0]]))
+            pairs.append(follow(timeline, group, (0, time), numbers[members[0]]))
     return sorted(pairs, key=lambda track: track.number)
 
 
-def _warnings(series: Series, tracks: Sequence[Track]) -> tuple[str, ...]:
-    runs, unit = series.runs, series.runs[0].scan.unit
-    unreviewed = [series.title(time) for time, run in enumerate(runs) if not run.reviewed]
+def _warnings(timeline: Timeline, tracks: Sequence[Track]) -> tuple[str, ...]:
+    runs, unit = timeline.runs, timeline.runs[0].scan.unit
+    unreviewed = [timeline.title(time) for time, run in enumerate(runs) if not run.reviewed]
     subject = f"The {' and '.join(unreviewed)} {'run is' if len(unreviewed) == 1 else 'runs are'}"
     if len(unreviewed) == len(runs):
         subject = "Both runs are" if len(runs) == 2 else "All runs are"
     unaligned = ", ".join(
-        f"{series.title(time)}: {correlation_of(alignment)}"
-        for time, alignment in enumerate(series.alignments, 1)
+        f"{timeline.title(time)}: {correlation_of(alignment)}"
+        for time, alignment in enumerate(timeline.alignments, 1)
         if not alignment.holds
     )
     doubtful = [track for track in tracks if track.caution and not unaligned]

@@ -8,7 +8,7 @@ import numpy as np
 from petjoint.model.comparison import Match, TimePointLesion
 from petjoint.model.errors import PetjointError
 from petjoint.model.sphere import sphere_radius_mm
-from petjoint.response.series import Series
+from petjoint.response.timeline import Timeline
 
 # Breathing and posture move a lesion by about this many FWHM, which follows the size of the animal.
 _SLACK_FWHMS = 2.5
@@ -27,28 +27,28 @@ class Group:
     by_user: bool
 
 
-def match_lesions(series: Series, given: Sequence[Match]) -> Iterator[list[Group]]:
+def match_lesions(timeline: Timeline, given: Sequence[Match]) -> Iterator[list[Group]]:
     """The groups as they stand after each follow-up, so that no later scan changes an earlier response.
 
     The user's matches come first. Any other lesion is matched to where each was last outlined.
     """
     fixed = {(time, label) for match in given for time, label in enumerate(match) if label is not None}
-    known = {(time, lesion.label) for time, run in enumerate(series.runs) for lesion in run.lesions}
+    known = {(time, lesion.label) for time, run in enumerate(timeline.runs) for lesion in run.lesions}
     for time, label in fixed - known:
         raise PetjointError(
-            f"The matches name {series.title(time)} lesion {label}, which that run does not have or "
+            f"The matches name {timeline.title(time)} lesion {label}, which that run does not have or "
             "excludes. Use the labels of its lesions.csv."
         )
     groups: dict[_Member, frozenset[_Member]] = {}
-    for now, run in enumerate(series.runs):
+    for now, run in enumerate(timeline.runs):
         groups |= {(now, lesion.label): frozenset([(now, lesion.label)]) for lesion in run.lesions}
         last_seen = {member: max(group)[0] for group in set(groups.values()) for member in group - fixed}
         free = [
             [lesion for lesion in each.lesions if last_seen.get((time, lesion.label)) == time]
-            for time, each in enumerate(series.runs[: now + 1])
+            for time, each in enumerate(timeline.runs[: now + 1])
         ]
         stated = [[member for member in enumerate(match) if member in groups] for match in given]
-        for link in (*stated, *_links(series, free)):
+        for link in (*stated, *_links(timeline, free)):
             joined = frozenset().union(*(groups[member] for member in link))
             groups.update(dict.fromkeys(joined, joined))
         if now:
@@ -61,7 +61,7 @@ def match_lesions(series: Series, given: Sequence[Match]) -> Iterator[list[Group
             ]
 
 
-def _links(series: Series, free: Sequence[Sequence[TimePointLesion]]) -> list[list[_Member]]:
+def _links(timeline: Timeline, free: Sequence[Sequence[TimePointLesion]]) -> list[list[_Member]]:
     """The best one-to-one pairs of the last time's lesions with the rest, then the parts of split ones."""
     from scipy.optimize import linear_sum_assignment
 
@@ -71,10 +71,10 @@ def _links(series: Series, free: Sequence[Sequence[TimePointLesion]]) -> list[li
         return []
     before, after = [(time, lesion) for time in times for lesion in free[time]], free[now]
     shares = (
-        np.vstack([_shares(series, free, time, now) for time in times]),
-        np.vstack([_shares(series, free, now, time).T for time in times]),
+        np.vstack([_shares(timeline, free, time, now) for time in times]),
+        np.vstack([_shares(timeline, free, now, time).T for time in times]),
     )
-    centres_mm = np.array([series.moved(lesion.centre_mm, time, now) for time, lesion in before])
+    centres_mm = np.array([timeline.moved(lesion.centre_mm, time, now) for time, lesion in before])
     apart_mm = np.linalg.norm(centres_mm[:, None] - [lesion.centre_mm for lesion in after], axis=2)
     smaller_ml = np.minimum.outer(
         [lesion.measures["volume_ml"] for _, lesion in before],
@@ -82,7 +82,7 @@ def _links(series: Series, free: Sequence[Sequence[TimePointLesion]]) -> list[li
     )
     # Beside a large lesion's centre is inside it, which overlap has shown already.
     reach_mm = sphere_radius_mm(smaller_ml) + _SLACK_FWHMS * max(
-        series.runs[at].fwhm_mm for at in (*times, now)
+        timeline.runs[at].fwhm_mm for at in (*times, now)
     )
     inside = np.maximum(*shares)
     likeness = np.maximum(1 - apart_mm / reach_mm, 0) + np.minimum(*shares) + 0.3 * (inside >= _PART_SHARE)
@@ -97,13 +97,13 @@ def _links(series: Series, free: Sequence[Sequence[TimePointLesion]]) -> list[li
 
 
 def _shares(
-    series: Series, lesions: Sequence[Sequence[TimePointLesion]], time: int, other: int
+    timeline: Timeline, lesions: Sequence[Sequence[TimePointLesion]], time: int, other: int
 ) -> np.ndarray:
     """The share of each lesion of one time that lies in each of another."""
     labels = [lesion.label for lesion in lesions[other]]
     shares = np.zeros((len(lesions[time]), len(labels)))
     for row, lesion in zip(shares, lesions[time], strict=True):
-        if site := series.site([lesion.label], time, other):
-            under = series.runs[other].labels[site.box][site.values]
+        if site := timeline.site([lesion.label], time, other):
+            under = timeline.runs[other].labels[site.box][site.values]
             row[:] = np.bincount(under, minlength=max(labels) + 1)[labels] / under.size
     return shares

@@ -8,7 +8,7 @@ import numpy as np
 from petjoint.model.comparison import Point, Reference, ReferenceOrgan, Track
 from petjoint.model.errors import PetjointError
 from petjoint.model.reference_tissue import LIVER_RADIUS_MM, voxels_near
-from petjoint.response.series import Series
+from petjoint.response.timeline import Timeline
 
 AORTA_RADIUS_MM, AORTA_LENGTH_MM = 5.0, 20.0
 # Neither blood nor liver is as cold as lung or air.
@@ -22,26 +22,26 @@ class ReferenceChoice:
     organ: ReferenceOrgan
     given_mm: Sequence[Point | None]
 
-    def centre_mm(self, series: Series, time: int) -> Point | None:
+    def centre_mm(self, timeline: Timeline, time: int) -> Point | None:
         """A scan that has no point gets that of another, through the alignment."""
         known = [
             given or (None if self.given_mm[0] else run.liver_mm)
-            for given, run in zip(self.given_mm, series.runs, strict=True)
+            for given, run in zip(self.given_mm, timeline.runs, strict=True)
         ]
-        carried = (series.moved(point, other, time) for other, point in enumerate(known) if point)
+        carried = (timeline.moved(point, other, time) for other, point in enumerate(known) if point)
         return known[time] or next(carried, None)
 
     def references(
-        self, series: Series, tracks: Sequence[Track], time: int
+        self, timeline: Timeline, tracks: Sequence[Track], time: int
     ) -> tuple[Reference, Reference] | str:
         """Those of the baseline and that time, or why there are none. A user's bad point is an error."""
-        before_mm, after_mm = (self.centre_mm(series, each) for each in (0, time))
+        before_mm, after_mm = (self.centre_mm(timeline, each) for each in (0, time))
         if not before_mm or not after_mm:
             return "PERCIST needs a reference, and no run found the liver. Give --liver or --aorta."
         try:
             return (
-                _measure(series, tracks, 0, self.organ, before_mm),
-                _measure(series, tracks, time, self.organ, after_mm),
+                _measure(timeline, tracks, 0, self.organ, before_mm),
+                _measure(timeline, tracks, time, self.organ, after_mm),
             )
         except PetjointError as error:
             if any(self.given_mm):
@@ -50,11 +50,11 @@ class ReferenceChoice:
 
 
 def _measure(
-    series: Series, tracks: Sequence[Track], time: int, organ: ReferenceOrgan, centre_mm: Point
+    timeline: Timeline, tracks: Sequence[Track], time: int, organ: ReferenceOrgan, centre_mm: Point
 ) -> Reference:
     """The voxels whose centres are in a 3 cm sphere, or in an upright cylinder 1 cm wide and 2 cm long."""
-    run, position = series.runs[time], ",".join(str(round(value)) for value in centre_mm)
-    scan, where = run.scan, f"The {organ} reference at {position} mm in the {series.title(time)} scan"
+    run, position = timeline.runs[time], ",".join(str(round(value)) for value in centre_mm)
+    scan, where = run.scan, f"The {organ} reference at {position} mm in the {timeline.title(time)} scan"
     options = "--liver or --aorta" + (
         ", or for the follow-up alone with --followup-reference" if time else ""
     )

@@ -9,26 +9,26 @@ from petjoint.measures.uptake import uptake_in
 from petjoint.model.comparison import Sighting, TimePoint, TimePointLesion, Track
 from petjoint.response.changes import pooled
 from petjoint.response.matching import Group
-from petjoint.response.series import Series
+from petjoint.response.timeline import Timeline
 
 # A lesion is in a scan that does not outline it, if its place there has this share of its excess uptake.
 _STILL_THERE_SHARE = 0.5
 DOUBTFUL_VOLUME_RATIO = 10
 
 
-def follow_all(series: Series, groups: Sequence[Group]) -> tuple[Track, ...]:
+def follow_all(timeline: Timeline, groups: Sequence[Group]) -> tuple[Track, ...]:
     """Through every run, from the highest peak down. With two runs, new lesions come first."""
 
     def rank(track: Track) -> tuple[bool, float]:
-        is_new = len(series.runs) == 2 and track.sightings[0].state == "absent"
+        is_new = len(timeline.runs) == 2 and track.sightings[0].state == "absent"
         return not is_new, -max(each.measures.get("peak", 0) for each in track.sightings)
 
-    tracks = sorted((follow(series, group, range(len(series.runs))) for group in groups), key=rank)
+    tracks = sorted((follow(timeline, group, range(len(timeline.runs))) for group in groups), key=rank)
     return tuple(replace(track, number=number) for number, track in enumerate(tracks, 1))
 
 
-def follow(series: Series, group: Group, times: Sequence[int], number: int = 0) -> Track:
-    members = {time: _lesions(series.runs[time], group.labels[time]) for time in times if group.labels[time]}
+def follow(timeline: Timeline, group: Group, times: Sequence[int], number: int = 0) -> Track:
+    members = {time: _lesions(timeline.runs[time], group.labels[time]) for time in times if group.labels[time]}
     seen = {
         time: Sighting("outlined", group.labels[time], lesions[0].centre_mm, pooled(lesions))
         for time, lesions in members.items()
@@ -36,23 +36,23 @@ def follow(series: Series, group: Group, times: Sequence[int], number: int = 0) 
     for earlier, later in [] if group.by_user else pairwise(members):
         small, large = sorted((earlier, later), key=lambda time: seen[time].measures["volume_ml"])
         ratio = seen[large].measures["volume_ml"] / seen[small].measures["volume_ml"]
-        if not series.is_aligned(earlier, later):
+        if not timeline.is_aligned(earlier, later):
             seen[later] = replace(seen[later], caution="The scans do not align: check the match.")
         elif ratio > DOUBTFUL_VOLUME_RATIO:
             seen[later] = replace(
                 seen[later], caution=f"The volumes differ {ratio:.0f}-fold: check the match."
             )
-            if _place(series, seen[large], large, small, False).state == "not outlined":
+            if _place(timeline, seen[large], large, small, False).state == "not outlined":
                 seen[small] = replace(seen[small], state="partly outlined")
     for time in set(times).difference(members):
         nearest = min(members, key=lambda other: abs(other - time))
-        seen[time] = _place(series, seen[nearest], nearest, time, group.by_user)
+        seen[time] = _place(timeline, seen[nearest], nearest, time, group.by_user)
     names = dict.fromkeys(lesion.name for lesions in members.values() for lesion in lesions if lesion.name)
     return Track(
         number=number,
         name=" / ".join(names),
         site=next(iter(members.values()))[0].site,
-        sightings=tuple(_with_sul(seen[time], series.runs[time]) for time in times),
+        sightings=tuple(_with_sul(seen[time], timeline.runs[time]) for time in times),
         corrected_by_user=group.by_user,
     )
 
@@ -61,17 +61,17 @@ def _lesions(run: TimePoint, labels: Sequence[int]) -> list[TimePointLesion]:
     return [lesion for lesion in run.lesions if lesion.label in labels]
 
 
-def _place(series: Series, outlined: Sighting, time: int, other: int, by_user: bool) -> Sighting:
+def _place(timeline: Timeline, outlined: Sighting, time: int, other: int, by_user: bool) -> Sighting:
     """What another scan has where this lesion is outlined."""
-    centre_mm = series.moved(outlined.centre_mm, time, other)
-    if not (by_user or series.is_aligned(time, other)):
+    centre_mm = timeline.moved(outlined.centre_mm, time, other)
+    if not (by_user or timeline.is_aligned(time, other)):
         return Sighting("unmatched", (), centre_mm, {})
-    if not (site := series.site(outlined.labels, time, other)):
+    if not (site := timeline.site(outlined.labels, time, other)):
         return Sighting("outside the scan", (), centre_mm, {})
-    scan, own_site = series.runs[other].scan, series.site(outlined.labels, time, time)
+    scan, own_site = timeline.runs[other].scan, timeline.site(outlined.labels, time, time)
     uptake, background = uptake_in(scan, site), local_background(scan, site)
     excess = outlined.measures["mean"] - (
-        local_background(series.runs[time].scan, own_site) if own_site else 0
+        local_background(timeline.runs[time].scan, own_site) if own_site else 0
     )
     is_there = not by_user and uptake.mean - background > _STILL_THERE_SHARE * excess
     return Sighting("not outlined" if is_there else "absent", (), centre_mm, asdict(uptake), background)

@@ -24,8 +24,8 @@ from petjoint.response.common_unit import in_common_unit
 from petjoint.response.course import course_of
 from petjoint.response.reference import ReferenceChoice
 from petjoint.response.run_names import order_warnings, run_ids
-from petjoint.response.series import Series
 from petjoint.response.summary import summary_lines
+from petjoint.response.timeline import Timeline
 from petjoint.workflow.provenance import provenance
 
 log = logging.getLogger(__name__)
@@ -156,8 +156,8 @@ def compare(
         how = provenance(compare, arguments, None, runs=loaded)
         runs = in_common_unit([replace(run, id=id_) for run, id_ in zip(loaded, ids, strict=True)])
         log.info("Aligning")
-        series = Series(runs, [align(runs[0].scan, run.scan) for run in runs[1:]])
-        course = course_of(series, given, reference)
+        timeline = Timeline(runs, [align(runs[0].scan, run.scan) for run in runs[1:]])
+        course = course_of(timeline, given, reference)
     return Comparison(
         **vars(replace(course, warnings=order_warnings(folders) + course.warnings)),
         provenance=how,

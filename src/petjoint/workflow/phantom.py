@@ -14,7 +14,7 @@ from petjoint.io.suv.conversion import NO_SUV
 from petjoint.kernels.threads import thread_pool
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import ImageSource
-from petjoint.model.phantom import PhantomAnalysis, Sphere
+from petjoint.model.phantom import PhantomAnalysis, SphereRow
 from petjoint.model.reading import ReadOptions
 from petjoint.model.tables import summary_html, summary_text
 from petjoint.report.phantom import phantom_page
@@ -33,7 +33,7 @@ class PhantomResult(PhantomAnalysis):
     """A `PhantomAnalysis` that can save itself."""
 
     @property
-    def table(self) -> tuple[Sphere, ...]:
+    def table(self) -> tuple[SphereRow, ...]:
         return self.spheres
 
     @property

@@ -6,12 +6,12 @@ from pathlib import Path
 from petjoint.io.fwhm import PHANTOM_FILE, PHANTOM_FORMAT_VERSION
 from petjoint.io.results.records import write_record
 from petjoint.io.tables import write_table
-from petjoint.model.phantom import PhantomAnalysis, Sphere
+from petjoint.model.phantom import PhantomAnalysis, SphereRow
 
 
 def write_phantom(analysis: PhantomAnalysis, folder: Path) -> None:
     scan, rows = analysis.run.scan, [asdict(sphere) for sphere in analysis.spheres]
-    columns = [*(field.name for field in fields(Sphere)), "unit"]
+    columns = [*(field.name for field in fields(SphereRow)), "unit"]
     write_table(folder / "spheres.csv", columns, ({**row, "unit": scan.unit} for row in rows))
     record = {
         **analysis.psf.as_record(),

@@ -12,7 +12,7 @@ from petjoint.model.patch import Patch, box_start
 _COVERED_SHARE = 0.5
 
 
-class Series:
+class Timeline:
     """`alignments` are those of each follow-up to the baseline."""
 
     def __init__(self, runs: Sequence[TimePoint], alignments: Sequence[Alignment]) -> None:
