@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from scipy.special import erf
-from small_scans import GRID, blurred
+from small_scans import GRID, LARGE, SMALL, blurred
 
 import petjoint
 from petjoint import Image, PetjointError
@@ -14,6 +14,7 @@ from petjoint.measures.thresholds import threshold_volumes_ml
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import FrameTimes
 from petjoint.model.patch import Patch, box_around
+from petjoint.model.region import Region
 from petjoint.model.totals import totals_of
 
 
@@ -271,3 +272,17 @@ def test_animals_on_one_bed_are_told_apart_by_regions():
         "2": 0,
         "3": 1,
     }
+
+
+def test_a_region_numbered_0_is_not_taken_for_the_background():
+    """Some planning systems number their structures from 0."""
+    scan = Image(blurred(), GRID, "SUVbw")
+    masks = {"large": LARGE, "small": SMALL}
+    regions = [Region(label, name, Patch.whole(masks[name] > 0.5)) for label, name in enumerate(masks)]
+
+    table = petjoint.pvc(scan, regions, method="gtm", fwhm_mm=7, reference="large").table
+    assert {row.name: row.suvr for row in table}["large"] == pytest.approx(1)
+
+    labels = petjoint.segment(scan, "41max", regions=regions)
+    assert [labels.data[mask == 1].max() for mask in masks.values()] == [2, 1]
+    assert "large has the label 2" in labels.notes[0]

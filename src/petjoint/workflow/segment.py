@@ -123,19 +123,21 @@ def _thresholded(
         ),
         lesions,
     )
-    labels = np.zeros(
-        scan.data.shape, np.min_scalar_type(max((lesion.label for lesion in lesions), default=0))
-    )
+    # Some planning systems number a structure 0, which is no label here.
+    spare = max((lesion.label for lesion in lesions), default=0) + 1
+    labels = np.zeros(scan.data.shape, np.min_scalar_type(spare))
+    renumbered = [lesion.title for lesion in lesions if not lesion.label]
     flooded, shared = [], []
     for lesion, mask in zip(lesions, masks, strict=True):
         if mask is None:
             flooded.append(lesion.title)
             continue
         free = labels[mask.box] == 0
-        labels[mask.box][mask.values & free] = lesion.label
+        labels[mask.box][mask.values & free] = lesion.label or spare
         if (mask.values & ~free).any():
             shared.append(lesion.title)
     notes = {
+        f"{', '.join(renumbered)} has the label {spare} here, since 0 is the background.": renumbered,
         f"Left out, since {method} runs on into their background: {', '.join(flooded)}.": flooded,
         f"Voxels that an earlier label had already are not part of: {', '.join(shared)}.": shared,
     }

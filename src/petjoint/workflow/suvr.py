@@ -17,10 +17,11 @@ def add_suvr(table: Sequence[Row], reference: Sequence[Region], column: str) -> 
     """Divide by the reference's mean in the same frame. A frame in which that is not above 0 has no ratio."""
     if not reference:
         return
-    labels = {region.label for region in reference}
+    # A structure may be numbered 0, as the background of `pvc` is.
+    wanted = {(region.label, region.name) for region in reference}
     sums: dict[int | None, tuple[float, float]] = {}
     for row in table:
-        if row.label in labels and row[column] is not None:
+        if (row.label, row.name) in wanted and row[column] is not None:
             total, volume_ml = sums.get(row.get("frame"), (0.0, 0.0))
             sums[row.get("frame")] = total + row[column] * row.volume_ml, volume_ml + row.volume_ml
     means = {frame: total / volume_ml for frame, (total, volume_ml) in sums.items() if total > 0}
