@@ -23,9 +23,8 @@ def isocontour(image: Image, centre_mm: np.ndarray, diameter_mm: float, backgrou
     """The voxels around a sphere's hottest that lie above half way from the background to it."""
     near = ball(image, centre_mm, diameter_mm / 2 + _SEARCH_MARGIN_MM)
     values = np.where(near.values, image.data[near.box], -np.inf)
-    pieces = ndimage.label(values >= min((values.max() + background) / 2, values.max()), np.ones((3, 3, 3)))[
-        0
-    ]
+    level = min((values.max() + background) / 2, values.max())
+    pieces, _ = ndimage.label(values >= level, np.ones((3, 3, 3)))
     return Patch(near.box, pieces == pieces.flat[values.argmax()])
 
 

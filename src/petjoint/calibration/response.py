@@ -34,17 +34,12 @@ class _SphereModel:
     def __init__(self, scan: Image, fit: SphereFit, ring: Ring, psf: Psf, uptake: float) -> None:
         spacing_mm, used = scan.spacing_mm, fitted_voxels(scan, fit.centre_mm, fit.diameter_mm, ring)
         positions_mm = np.moveaxis(np.mgrid[used.box], 0, -1) * spacing_mm
-        depth_mm = (fit.diameter_mm / 2 - np.linalg.norm(positions_mm - fit.centre_mm, axis=-1)).astype(
-            np.float32
-        )
-        shape, ramp_mm = (
-            depth_mm.shape,
-            SOFT_RAMP * steepness(-((depth_mm - fit.diameter_mm / 2) ** 2), spacing_mm)[1],
-        )
+        from_centre_mm = np.linalg.norm(positions_mm - fit.centre_mm, axis=-1)
+        depth_mm, shape = (fit.diameter_mm / 2 - from_centre_mm).astype(np.float32), from_centre_mm.shape
+        ramp_mm = SOFT_RAMP * steepness(-((depth_mm - fit.diameter_mm / 2) ** 2), spacing_mm)[1]
+        volume_vox = float(1000 * sphere_volume_ml(fit.diameter_mm) / spacing_mm.prod())
         depth_mm = depth_mm.ravel()
-        depth_mm += filled(
-            depth_mm, ramp_mm, float(1000 * sphere_volume_ml(fit.diameter_mm) / spacing_mm.prod())
-        )[1]
+        depth_mm += filled(depth_mm, ramp_mm, volume_vox)[1]
         none, background = np.zeros_like(depth_mm), np.full_like(depth_mm, max(fit.background, 0) / uptake)
         # Every sphere counts alike, though the small ones, where the response matters most, have less edge.
         self._weight = 1 / fit.diameter_mm

@@ -218,10 +218,10 @@ def _pooling_notes(scans: Sequence[ScanOutcome]) -> tuple[str, ...]:
     )
     images = [checksum for scan in scans if (checksum := scan.summary.get("scan_checksum"))]
     repeats = len(images) - len(set(images))
+    mixed = f"The scans are in different units ({', '.join(units)}), so do not pool their uptake."
     return applicable(
         {
-            f"The scans are in different units ({', '.join(units)}), so do not pool their uptake.": len(units)
-            > 1,
+            mixed: len(units) > 1,
             f"scans.csv repeats an image in {counted(repeats, 'row')}: see same_image_as.": repeats,
         }
     )

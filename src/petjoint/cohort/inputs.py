@@ -14,7 +14,7 @@ from petjoint.cohort.manifest import is_manifest, read_manifest
 from petjoint.cohort.options import changed
 from petjoint.cohort.repeats import each_once
 from petjoint.io.bids import find_pet_scans, inherited_units, is_bids
-from petjoint.io.dicom.files import files_under, is_dicom
+from petjoint.io.dicom.files import files_under, is_dicom, without_dicomdir
 from petjoint.io.dicom.survey import Group, is_copy, survey
 from petjoint.io.images.formats import has_image_ending
 from petjoint.io.regions.names import stem_of
@@ -87,8 +87,7 @@ class _Finder:
         if is_manifest(given):
             yield from read_manifest(given.expanduser(), self.options)
             return
-        if given.name.upper() == "DICOMDIR":
-            given = given.parent
+        given = without_dicomdir(given)
         path = absolute(given)
         if is_bids(path):
             jobs = self._bids_jobs(given, path)

@@ -20,7 +20,6 @@ _FREE_TEXT = "note"
 _COVARIATE = "covariate_"
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
 _ID = re.compile(r"\w([\w .+-]{0,58}\w)?")
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def is_manifest(path: Path) -> bool:
@@ -135,9 +134,7 @@ def _value(row: TextRow, name: str, has_semicolons: bool) -> Any:
     if int in kinds:
         return row.whole(name)
     if bool in kinds:
-        if text.lower() not in _TRUTHS:
-            raise row.refusal(name, "yes or no")
-        return _TRUTHS[text.lower()]
+        return row.truth(name)
     choices = [choice for each in kinds if get_origin(each) is Literal for choice in get_args(each)]
     if choices:
         return {choice.lower(): choice for choice in choices}.get(text.lower(), text)

@@ -41,6 +41,11 @@ class TextRow:
             raise self.refusal(column, "a number")
         return float(self.text(column).replace(",", "."))
 
+    def truth(self, column: str) -> bool:
+        if (text := self.text(column).lower()) not in ("", "false", "no", "0", "true", "yes", "1"):
+            raise self.refusal(column, "yes or no")
+        return text in ("true", "yes", "1")
+
     def refusal(self, column: str, wanted: str) -> PetjointError:
         return PetjointError(f"{self.where} has {self.text(column)[:40]!r} as its {column}. Give {wanted}.")
 

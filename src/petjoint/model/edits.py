@@ -80,6 +80,7 @@ class Edit:
 
     def as_record(self) -> dict[str, Any]:
         """Its entry in an edits file."""
+        # The action "name" keeps even an empty name, which takes a lesion's name away.
         return {key: value for key, value in asdict(self).items() if value or key == self.action}
 
     def __str__(self) -> str:

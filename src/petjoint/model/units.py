@@ -26,7 +26,7 @@ class Unit(StrEnum):
     HU = "HU"
     LABEL = "label"
     UNKNOWN = "unknown"
-    # DICOM's other terms, which are only passed on.
+    # DICOM's other terms, which are only passed on. They come last, for OTHER_DICOM_UNITS.
     CPS = "CPS"
     PROPCPS = "PROPCPS"
     PROPCNTS = "PROPCNTS"
@@ -58,6 +58,11 @@ class Unit(StrEnum):
             f"There is no unit {value!r}. Give SUVbw, SUL, Bq/mL, kBq/mL or another petjoint.Unit, or leave "
             "the unit out."
         )
+
+
+OTHER_DICOM_UNITS = tuple(Unit)[tuple(Unit).index(Unit.CPS) :]
+# These are divided by the injected dose.
+NORMALISED = (Unit.SUV, Unit.SUL, Unit.SUV_IDEAL_WEIGHT, Unit.SUV_SURFACE, Unit.PERCENT_ID_PER_G)
 
 
 def _plain(text: str) -> str:

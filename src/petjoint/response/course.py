@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from petjoint.model.comparison import Course, Findings, Match, Track
-from petjoint.model.units import Unit
+from petjoint.model.units import NORMALISED, Unit
 from petjoint.model.wording import applicable
 from petjoint.response.changes import TOTALS, change_in, lesion_change, sums_of
 from petjoint.response.checks import correlation_of, stated, tracers_differ
@@ -13,8 +13,6 @@ from petjoint.response.percist import assess
 from petjoint.response.reference import ReferenceChoice
 from petjoint.response.timeline import Timeline
 from petjoint.response.tracking import follow, follow_all
-
-_DOSE_FREE_UNITS = (Unit.SUV, Unit.SUL, Unit.SUV_IDEAL_WEIGHT, Unit.SUV_SURFACE, Unit.PERCENT_ID_PER_G)
 
 
 def course_of(timeline: Timeline, matches: Sequence[Match], reference: ReferenceChoice) -> Course:
@@ -75,7 +73,7 @@ def _warnings(timeline: Timeline, tracks: Sequence[Track]) -> tuple[str, ...]:
         if not alignment.holds
     )
     doubtful = [track for track in tracks if track.caution and not unaligned]
-    tracers = stated(runs, "tracer")
+    tracers, standards = stated(runs, "tracer"), set(stated(runs, "earl_standard"))
     warnings = {
         f"{subject} unreviewed, so any normal uptake that was taken for a lesion is in the totals and the "
         "response class. Review each run, and compare again.": unreviewed,
@@ -85,12 +83,9 @@ def _warnings(timeline: Timeline, tracks: Sequence[Track]) -> tuple[str, ...]:
         f"The scans are of different tracers ({', '.join(filter(None, tracers))}), so their changes are no "
         "response.": tracers_differ(runs),
         "The runs are not harmonised alike, which can change every uncorrected value. Unless a scanner "
-        "meets the standard as it is, run them with the same --harmonise.": len(
-            set(stated(runs, "earl_standard"))
-        )
-        > 1,
+        "meets the standard as it is, run them with the same --harmonise.": len(standards) > 1,
         f"The scans are in {unit} and give no SUV, so changes in uptake include any change in dose or "
-        "timing.": unit not in (*_DOSE_FREE_UNITS, Unit.UNKNOWN),
+        "timing.": unit not in (*NORMALISED, Unit.UNKNOWN),
         "The scans state no unit, so changes in uptake may include a change in dose or timing. If they are "
         "in SUV, run them again with --stored-units suv.": unit == Unit.UNKNOWN,
     }

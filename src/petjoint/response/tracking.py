@@ -28,7 +28,8 @@ def follow_all(timeline: Timeline, groups: Sequence[Group]) -> tuple[Track, ...]
 
 
 def follow(timeline: Timeline, group: Group, times: Sequence[int], number: int = 0) -> Track:
-    members = {time: _lesions(timeline.runs[time], group.labels[time]) for time in times if group.labels[time]}
+    runs = timeline.runs
+    members = {time: _lesions(runs[time], group.labels[time]) for time in times if group.labels[time]}
     seen = {
         time: Sighting("outlined", group.labels[time], lesions[0].centre_mm, pooled(lesions))
         for time, lesions in members.items()
@@ -52,7 +53,7 @@ def follow(timeline: Timeline, group: Group, times: Sequence[int], number: int =
         number=number,
         name=" / ".join(names),
         site=next(iter(members.values()))[0].site,
-        sightings=tuple(_with_sul(seen[time], timeline.runs[time]) for time in times),
+        sightings=tuple(_with_sul(seen[time], runs[time]) for time in times),
         corrected_by_user=group.by_user,
     )
 

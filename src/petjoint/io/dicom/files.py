@@ -15,6 +15,11 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or is_bare
 
 
+def without_dicomdir(path: Path) -> Path:
+    """A disc's index stands for the folder that it is in."""
+    return path.parent if path.name.upper() == "DICOMDIR" and not path.is_dir() else path
+
+
 def files_under(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield from sorted(sibling for sibling in path.parent.iterdir() if sibling.is_file())

@@ -16,7 +16,6 @@ from pydicom.tag import Tag
 from petjoint.io.guards import check_size
 from petjoint.model.errors import PetjointError
 
-DAY_S = 86400
 _MOST_FRAMES = 65535
 _CLOCK = re.compile(r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-6]\d(?:\.\d*)?))?)?")
 _EPOCH = datetime(2000, 1, 1)

@@ -32,23 +32,6 @@ _SUV_TYPE_OF_CODE = {
     "ibw": "IBW",
     "bsa": "BSA",
 }
-# Defined terms of Units from which no SUV follows.
-OTHER_UNITS = (
-    "CPS",
-    "PROPCPS",
-    "PROPCNTS",
-    "1CM",
-    "PCNT",
-    "CM2",
-    "MLMING",
-    "MLG",
-    "MLMINML",
-    "MLML",
-    "MGMINML",
-    "UMOLMINML",
-    "UMOLML",
-    "STDDEV",
-)
 # Only a small animal fits a field so narrow and so finely sampled.
 _SMALL_ANIMAL_FIELD_MM, _SMALL_ANIMAL_PIXEL_MM = 150, 1
 
@@ -141,14 +124,14 @@ def _readings(planes: list[Plane], options: ReadOptions) -> list[tuple[str, np.n
             (Unit.BQ_PER_ML, _philips_factors(planes, 0x09)),
             (Unit.SUV, _philips_factors(planes, 0x00)),
         )
-        return [(unit, factors) for unit, factors in philips if factors is not None] or [("counts", ones)]
+        return [(unit, factors) for unit, factors in philips if factors is not None] or [(Unit.COUNTS, ones)]
     if (units, suv_type) == ("GML", "") and options.stored_units == "sul":
         return [(Unit.SUL, ones)]
     if units in ("GML", "CM2ML"):
         return [
             (Unit.SUV_SURFACE if units == "CM2ML" else _UNIT_OF_SUV_TYPE.get(suv_type, Unit.UNKNOWN), ones)
         ]
-    return [(units if units in OTHER_UNITS else Unit.named(units), ones)]
+    return [(Unit.named(units), ones)]
 
 
 def _philips_factors(planes: list[Plane], element: int) -> np.ndarray | None:

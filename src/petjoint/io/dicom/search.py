@@ -9,7 +9,7 @@ from pathlib import Path
 import pydicom
 from pydicom import Dataset, uid
 
-from petjoint.io.dicom.files import files_under, is_dicom
+from petjoint.io.dicom.files import files_under, is_dicom, without_dicomdir
 from petjoint.io.guards import parsing
 from petjoint.io.images.formats import has_image_ending
 from petjoint.model.errors import PetjointError
@@ -130,10 +130,8 @@ def _all_series(
 ) -> tuple[list[Series], tuple[str, ...]]:
     """Those in a folder and below it, or that of one slice."""
     kind = "PET" if modalities == PET else " or ".join(modalities)
-    own_uid = None
-    if path.name.upper() == "DICOMDIR" and path.is_file():
-        path = path.parent
-    elif path.is_file():
+    path, own_uid = without_dicomdir(path), None
+    if path.is_file():
         file = read_header(path)
         if (modality := modality_of(file)) not in modalities:
             raise PetjointError(f"{path} is DICOM of modality {modality}. Give a {kind} series.")

@@ -11,7 +11,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
-from petjoint.io.dicom.files import files_under, is_dicom
+from petjoint.io.dicom.files import files_under, is_dicom, without_dicomdir
 from petjoint.io.dicom.planes import Plane
 from petjoint.io.dicom.quantity import is_attenuation_corrected
 from petjoint.io.dicom.search import PET, Series, modality_of, read_header
@@ -52,8 +52,7 @@ def survey(path: Path, *, by_study: bool = False) -> tuple[list[Group], list[Pat
 
     Hidden files and petjoint's own results are passed over.
     """
-    if path.name.upper() == "DICOMDIR":
-        path = path.parent
+    path = without_dicomdir(path)
 
     @cache
     def is_passed_over(folder: Path) -> bool:

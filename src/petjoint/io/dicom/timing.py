@@ -9,8 +9,8 @@ from datetime import datetime
 
 import numpy as np
 
-from petjoint.io.dicom.planes import DAY_S, Plane, parse_clock_s, parse_day_s, seconds_at, tag_name
-from petjoint.io.suv.facts import LATEST_INJECTION_S, LONG_LIVED_S, TO_INJECTION, NoSuv
+from petjoint.io.dicom.planes import Plane, parse_clock_s, parse_day_s, seconds_at, tag_name
+from petjoint.io.suv.facts import DAY_S, LATEST_INJECTION_S, LONG_LIVED_S, TO_INJECTION, NoSuv
 from petjoint.model.reading import ReadOptions
 
 SAME_TIME_S = 2.0

@@ -11,20 +11,20 @@ from pydicom import Dataset, uid
 
 from petjoint.io.dicom import timing
 from petjoint.io.dicom.planes import moment_at, seconds_at
-from petjoint.io.dicom.quantity import LEAN_MASS_OF_SUV_TYPE, OTHER_UNITS
+from petjoint.io.dicom.quantity import LEAN_MASS_OF_SUV_TYPE
 from petjoint.io.export.study import Study, decimal, decimals, item, new_uid, reference_to, save
 from petjoint.io.suv.facts import DEFAULT_LEAN_MASS, TO_INJECTION, NoSuv
 from petjoint.model.image import Image
-from petjoint.model.units import Unit
+from petjoint.model.units import OTHER_DICOM_UNITS, Unit
 
 _LARGEST_STORED = 32767
-_UNITS = {
+_UNITS: dict[str, tuple[str, str]] = {
     Unit.SUV: ("GML", "BW"),
     Unit.SUV_IDEAL_WEIGHT: ("GML", "IBW"),
     Unit.SUV_SURFACE: ("CM2ML", "BSA"),
     Unit.BQ_PER_ML: ("BQML", ""),
-    "counts": ("CNTS", ""),
-    **{unit: (unit, "") for unit in OTHER_UNITS},
+    Unit.COUNTS: ("CNTS", ""),
+    **{unit: (unit, "") for unit in OTHER_DICOM_UNITS},
 }
 _IF_STATED = ("ReconstructionMethod", "ConvolutionKernel")
 _ENHANCED_CORRECTIONS = {"DecayCorrected": "DECY", "AttenuationCorrected": "ATTN", "ScatterCorrected": "SCAT"}

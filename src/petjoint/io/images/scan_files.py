@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 import nibabel
 
-from petjoint.io.dicom.files import files_under, is_dicom
+from petjoint.io.dicom.files import files_under, is_dicom, without_dicomdir
 from petjoint.io.guards import parsing
 from petjoint.io.images.formats import ITK_ENDINGS
 from petjoint.io.suv.sidecar import sidecar_path
@@ -23,8 +23,7 @@ def files_of(path: Path) -> list[Path]:
     """Every file that reading this path may depend on."""
     if not path.exists():
         return []
-    if path.name.upper() == "DICOMDIR":
-        path = path.parent
+    path = without_dicomdir(path)
     if path.is_dir() or is_dicom(path):
         return [file for file in files_under(path) if not file.name.startswith(".")]
     bare = sidecar_path(path)

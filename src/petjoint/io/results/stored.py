@@ -22,7 +22,6 @@ from petjoint.model.units import Unit
 
 _FILES = ("run.json", "lesions.csv", "scan.nii.gz", "lesions.nii.gz")
 _MEASURES = (*NEEDED_MEASURES, *THRESHOLD_COLUMNS.values())
-_IS_EXCLUDED = {"": False, "false": False, "0": False, "no": False, "true": True, "1": True, "yes": True}
 
 
 def is_result_folder(folder: Path) -> bool:
@@ -46,7 +45,7 @@ def read_run(folder: Path) -> TimePoint:
             acquisition[fact] = float(acquisition[fact])
         liver_mm = _liver_mm(record.get("liver"))
     rows = read_rows(folder / "lesions.csv", ("label", *NEEDED_MEASURES))
-    lesions = [_lesion(row) for row in rows if not _is_excluded(row)]
+    lesions = [_lesion(row) for row in rows if not row.truth("excluded")]
     if len({lesion.label for lesion in lesions}) < len(lesions):
         raise PetjointError(f"{folder / 'lesions.csv'} lists a label twice. Keep one row for each.")
     scan, labels = (read_image_file(folder / f"{name}.nii.gz") for name in ("scan", "lesions"))
@@ -89,12 +88,6 @@ def _liver_mm(liver: Any) -> Point | None:
         return None
     x, y, z = np.asarray_chkfinite(liver["centre_mm"], float).tolist()
     return x, y, z
-
-
-def _is_excluded(row: TextRow) -> bool:
-    if (text := row.text("excluded").lower()) not in _IS_EXCLUDED:
-        raise row.refusal("excluded", "True or False")
-    return _IS_EXCLUDED[text]
 
 
 def _lesion(row: TextRow) -> TimePointLesion:

@@ -10,10 +10,10 @@ import numpy as np
 
 from petjoint.io.suv.facts import (
     BQ_PER_ML_IN,
+    DAY_S,
     LATEST_INJECTION_S,
     MOST_HALF_LIVES,
     NEEDS,
-    NORMALISED,
     TO_INJECTION,
     Claim,
     Inputs,
@@ -21,7 +21,7 @@ from petjoint.io.suv.facts import (
 )
 from petjoint.model.image import FrameTimes
 from petjoint.model.reading import LIMITS, SMALL_ANIMAL_KG
-from petjoint.model.units import Unit
+from petjoint.model.units import NORMALISED, Unit
 
 # Two claims agree if they move the SUV by less than this.
 _AGREEMENT = 0.02
@@ -34,7 +34,7 @@ _HIGHEST_MEDIAN_SUV = 15
 # Only therapy gives more, and its uptake is intense.
 _DIAGNOSTIC_MBQ, _FAINT_SUV = 2500, 0.5
 # No tracer leaves a scan this empty, but a day of decay that went uncounted does.
-_EMPTY_SUV, _DAY_S = 0.1, 86400
+_EMPTY_SUV = 0.1
 # Past these, values are out by a thousand: SUV labelled as Bq/mL, or the reverse.
 _FAINTEST_BQ_PER_ML, _HIGHEST_SUV = 100, 500
 # Where no image can confirm a late scan.
@@ -154,7 +154,7 @@ def _untimely(inputs: Inputs, content: Content, most_half_lives: int) -> str | N
     decay_s = None if facts.get("decay_reference") == TO_INJECTION else facts.get(_TIME)
     if (uptake_s := facts.get("uptake_time_s", decay_s)) is None:
         return None
-    half_life_s = facts["half_life_s"] if inputs.has("half_life_s") else _DAY_S / most_half_lives
+    half_life_s = facts["half_life_s"] if inputs.has("half_life_s") else DAY_S / most_half_lives
     if uptake_s > most_half_lives * half_life_s:
         return f"over {most_half_lives} half-lives before the scan"
     if uptake_s < -LATEST_INJECTION_S:
@@ -169,7 +169,7 @@ def _untimely(inputs: Inputs, content: Content, most_half_lives: int) -> str | N
 def _lacks_a_day(inputs: Inputs, content: Content, unit: str) -> bool:
     if _TIME in inputs.vouched or not (inputs.has("weight_kg") and inputs.facts.get(_TIME)):
         return False
-    lasts = inputs.need("half_life_s") * _LIKELY_HALF_LIVES > _DAY_S
+    lasts = inputs.need("half_life_s") * _LIKELY_HALF_LIVES > DAY_S
     return lasts and content.percentile(99) * inputs.suv_per(unit) < _EMPTY_SUV
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from petjoint.io.suv.checks import Content, exceeds_dose, rules_out, settled
-from petjoint.io.suv.facts import BQ_PER_ML_IN, NEEDS, NORMALISED, Inputs, NoSuv
+from petjoint.io.suv.facts import BQ_PER_ML_IN, NEEDS, Inputs, NoSuv
 from petjoint.model.reading import ReadOptions
-from petjoint.model.units import Unit
+from petjoint.model.units import NORMALISED, Unit
 
 UNITS = {"suv": Unit.SUV, "sul": Unit.SUL, "bqml": Unit.BQ_PER_ML, "idg": Unit.PERCENT_ID_PER_G}
 NO_SUV = "Cannot compute SUV"

@@ -9,7 +9,7 @@ from typing import Any
 
 from petjoint.model.errors import PetjointError
 from petjoint.model.reading import LIMITS, ReadOptions
-from petjoint.model.units import Unit
+from petjoint.model.units import NORMALISED, Unit
 
 HALF_LIVES_S = {
     "F18": 6586.2,
@@ -26,6 +26,7 @@ HALF_LIVES_S = {
 _ELEMENTS = {"copper": "cu", "gallium": "ga", "rubidium": "rb", "scandium": "sc", "zirconium": "zr"} | {
     name: name[0] for name in ("carbon", "fluorine", "iodine", "nitrogen", "oxygen")
 }
+DAY_S = 86400
 DEFAULT_LEAN_MASS = "janma"
 # A dynamic scan starts before the injection, and a phantom's dose may be assayed after its scan.
 LATEST_INJECTION_S = 3600
@@ -34,7 +35,6 @@ TO_INJECTION = "injection"
 MOST_HALF_LIVES = 15
 # From here up, a scan on a later day is likely, so a time of day does not fix the interval.
 LONG_LIVED_S = 41400
-NORMALISED = (Unit.SUV, Unit.SUL, Unit.SUV_IDEAL_WEIGHT, Unit.SUV_SURFACE, Unit.PERCENT_ID_PER_G)
 BQ_PER_ML_IN: dict[str, float] = {
     Unit.BQ_PER_ML: 1.0,
     Unit.KBQ_PER_ML: 1e3,
@@ -67,7 +67,7 @@ def half_life_from(stated: float | None, nuclide: str | None) -> float | None:
     """The stated one, unless it is the nuclide's in another unit. Rare nuclides often go by a stock name."""
     known_s = half_life_of(nuclide)
     if known_s and any(
-        math.isclose((stated or 0) * unit_s, known_s, rel_tol=0.02) for unit_s in (60, 3600, 86400)
+        math.isclose((stated or 0) * unit_s, known_s, rel_tol=0.02) for unit_s in (60, 3600, DAY_S)
     ):
         return known_s
     return stated or known_s

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from petjoint.io.suv.facts import (
+    DAY_S,
     HALF_LIVES_S,
     LATEST_INJECTION_S,
     LONG_LIVED_S,
-    NORMALISED,
     TO_INJECTION,
     Claim,
     Inputs,
@@ -28,7 +28,7 @@ from petjoint.io.suv.facts import (
 from petjoint.model.errors import PetjointError
 from petjoint.model.image import FrameTimes, Image
 from petjoint.model.reading import LIMITS
-from petjoint.model.units import Unit
+from petjoint.model.units import NORMALISED, Unit
 
 FORMAT_VERSION = 1
 OWN_KEY = "petjoint"
@@ -36,7 +36,6 @@ OWN_KEY = "petjoint"
 # It is read from the header each time, and never from a record.
 QFORM_FROM_SFORM = "qform_from_sform"
 _MOST_BYTES = 10_000_000
-_DAY_S = 86400
 _MBQ_PER_UNIT = {"bq": 1e-6, "kbq": 1e-3, "mbq": 1.0, "gbq": 1e3, "uci": 0.037, "mci": 37.0, "ci": 37e3}
 _KG_PER_UNIT = {"kg": 1.0, "g": 1e-3}
 _ANY_SUV = (
@@ -203,8 +202,8 @@ class _Fields:
         found = {"InjectionStart": self.number("InjectionStart")}
         zero_s, clock_s = self.clock_s("TimeZero"), self.clock_s("RadiopharmaceuticalStartTime")
         if zero_s is not None and clock_s and (half_life_s or 0) < LONG_LIVED_S:
-            latest_s = (found["InjectionStart"] or LATEST_INJECTION_S - _DAY_S / 2) + _DAY_S / 2
-            found["RadiopharmaceuticalStartTime"] = latest_s - (latest_s + zero_s - clock_s) % _DAY_S
+            latest_s = (found["InjectionStart"] or LATEST_INJECTION_S - DAY_S / 2) + DAY_S / 2
+            found["RadiopharmaceuticalStartTime"] = latest_s - (latest_s + zero_s - clock_s) % DAY_S
         return {name: time_s for name, time_s in found.items() if time_s is not None}
 
     def times(self, half_life_s: float | None) -> tuple[Record, list[Claim]]:
