@@ -91,7 +91,7 @@ def test_nothing_is_hidden_clipped_or_unknown_at_any_width(pages, open_page, nam
 
 def test_scans_of_different_lengths_have_one_scale_and_their_ids(pages, open_page):
     page = open_page(pages["pair"])
-    assert page.inner_text("h1") == "Comparison: P7 <before> → P7 after"
+    assert page.inner_text("h1") == "Comparison: before → after"
     before, after = page.locator(".scans rect").evaluate_all(BOXES)
     assert after["height"] / before["height"] == pytest.approx(39 * 3.6 / (64 * 4), rel=0.02)
     assert after["width"] / before["width"] == pytest.approx(80 * 4.2 / (72 * 4), rel=0.02)
