@@ -79,7 +79,7 @@ def overlap(one, other):
 @pytest.mark.parametrize("name", ["pair", "crowded", "course", "phantom"])
 def test_nothing_is_hidden_clipped_or_unknown_at_any_width(pages, open_page, name):
     page = open_page(pages[name])
-    assert not re.search(r"unknown|[-−]0(\.0+)?(?![.\d])", page.inner_text("body"))
+    assert not re.search(r"unknown|(?<!\w)[-−]0(\.0+)?(?![.\d])", page.inner_text("body"))
     for width in (768, 820, 1024, 1280, 1366):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate(ALL_IN_VIEW), width
