@@ -10,6 +10,8 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 import petjoint
+from petjoint.anatomy.form import form_at, form_of
+from petjoint.anatomy.overview import Volume
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.io.user_tables import read_rows
 from petjoint.model.patch import Patch, box_around
@@ -193,3 +195,30 @@ def test_a_run_leaves_organs_out_by_name_unless_told_to_keep_them(shared_data, r
     assert "bladder" in [row.text("site") for row in rows("run1/lesions.csv")]
     record = json.loads((tmp_path / "run0/run.json").read_text())
     assert not record["reviewed"] and "liver" in record
+
+
+def test_the_spleen_is_not_fitted_onto_the_kidney(shared_data):
+    scan = load(shared_data / "bodies/body-04/pet.nii.gz")
+    organs = load(shared_data / "bodies/body-04/organs.nii.gz", "label").data
+    true_mm = ndimage.center_of_mass(organs == SPLEEN) * scan.spacing_mm
+    assert np.linalg.norm(Anatomy.of(scan).layout.centres_mm["spleen"] - true_mm) < 15
+
+
+def test_a_thin_line_that_runs_into_a_far_hotter_ball_keeps_its_own_form():
+    grid = petjoint.Image(np.ones((40, 40, 50), "f4"), np.diag([4.0, 4, 4, 1]))
+    values = np.where(ball(grid, (80, 80, 60), 30), 40, grid.data)
+    values[20, 20, 22:40] = np.linspace(5, 6, 18)[::-1]
+    voxels = np.argwhere((values > 1) & (values < 40))[:1:-1]
+    uptake = Volume(values, grid.spacing_mm, np.zeros(3))
+    form = form_at(uptake, voxels * 4.0, form_of(voxels, grid.spacing_mm), 0)
+    assert form.width_mm < 8 and not form.is_round
+
+
+def test_a_small_round_vertebra_is_normal_unless_it_is_hotter_than_the_others(simulated):
+    anatomy, _ = simulated
+    centre_mm = anatomy.layout.points_mm["spine"][8]
+    cleared = np.where(ball(anatomy.scan, centre_mm, 26), anatomy.overview.tissue, anatomy.scan.data)
+    rise = anatomy.layout.level("spine") - anatomy.overview.tissue
+    for share, is_normal in (1, True), (3, False):
+        scan, masks = with_tumours(replace(anatomy.scan, data=cleared), [(centre_mm, 9, share * rise)])
+        assert bool(Anatomy.of(scan).judge(masks)[0].reason) == is_normal

@@ -8,7 +8,9 @@ from scipy import ndimage
 import petjoint
 from petjoint import Edit, Edits, Image
 from petjoint.joint import dice
+from petjoint.lesions.detection.mild_organs import Outline, without_organs
 from petjoint.lesions.detection.outlines import fill_core
+from petjoint.model.patch import Patch
 
 SHAPE, VOXEL_MM, FWHM_MM = (56, 56, 64), 4.0, 7.5
 GRID = from_matvec(VOXEL_MM * np.eye(3), -VOXEL_MM * (np.array(SHAPE) - 1) / 2)
@@ -170,3 +172,18 @@ def test_a_hot_node_keeps_its_own_row_on_a_mild_band(unevenness, node_suv):
     band, node = (np.hypot(X, Y) < 24) & (abs(Z) < 70), ball(9, 8)
     result = run(scan_with(1.5 * band * np.exp(unevenness * field(2, 5)) + node_suv * node, unevenness=0.05))
     assert max(dice(result.lesions.data == row.label, node) for row in result.table) > 0.6
+
+
+def test_a_lesion_that_was_outlined_with_an_organ_is_taken_out_of_it():
+    x, y, z = np.ogrid[:40, :30, :30]
+    organ, lesion = (
+        np.sqrt((x - at) ** 2 + (y - 15) ** 2 + (z - 15) ** 2) < r for at, r in ((15, 11), (28, 3))
+    )
+    image = np.where(lesion, 9, 3 * organ).astype("f4")
+    both = Outline(Patch.whole(image).box, organ | lesion, is_mild=True)
+
+    def are_organs(outlines):
+        return [image[each.box][each.rest].max() < 5 for each in outlines]
+
+    (found,), (host,) = without_organs([both], image, are_organs)
+    assert (found.within(both.box) == lesion).all() and (host.rest == organ & ~lesion).all()

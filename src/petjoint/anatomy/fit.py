@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 from scipy import linalg, ndimage, optimize
+from scipy.spatial.distance import pdist, squareform
 
 from petjoint.anatomy.atlas import ORGANS, STRETCH_INDEX, atlas
 from petjoint.anatomy.overview import Overview, lattice
@@ -27,7 +28,9 @@ _LEAST_EVIDENCE, _SURE_EVIDENCE = 25, 90
 _SHOWN_MATCH, _SHOWN_SHARE = 0.5, 0.15
 _SHIFT_SD_MM, _SIZE_SD = 60, 0.05
 _SEARCH_STEP_MM, _SEARCH_PROBES, _SEARCH_REACH = 16, 80, (3, 3, 0)
-_STARTS, _ITERATIONS = 2, 45
+# About how far an organ can move before it loses its match.
+_MATCH_LENGTH_MM = 40
+_STARTS, _ITERATIONS = 2, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +64,18 @@ def _best_fit(overview: Overview) -> Fit:
     for layout, centres in _starts(overview, logs):
         fits.append(fit := _refine(overview, logs, layout, centres))
         # An organ that the search put on its neighbour starts again from where the others expect it.
-        is_lost = np.isfinite(centres[:, 0]) & (fit.match < _SHOWN_MATCH) & (fit.covered > 0.5)
+        is_lost = (fit.match < _SHOWN_MATCH) | _is_on_another(fit.poses)
+        is_lost &= np.isfinite(centres[:, 0]) & (fit.covered > 0.5)
         if is_lost.any() and fit.evidence > _LEAST_EVIDENCE:
             is_kept = np.isfinite(centres) & ~is_lost[:, None]
             fits.append(_refine(overview, logs, layout, np.where(is_kept, fit.poses[:, :3], np.nan)))
     return max(fits, key=lambda fit: fit.evidence)
+
+
+def _is_on_another(poses: np.ndarray) -> np.ndarray:
+    """For each organ: whether it and another are less than half as far apart as is usual."""
+    apart, usual = (squareform(pdist(each[:, :3])) for each in (poses, atlas().mean))
+    return (2 * apart < usual).any(axis=1)
 
 
 @cache
@@ -81,6 +91,13 @@ def _prior() -> np.ndarray:
     shifts = np.tile(np.eye(9)[:3], len(mean))
     covariance = atlas().covariance + _SHIFT_SD_MM**2 * shifts.T @ shifts + _SIZE_SD**2 * np.outer(mean, mean)
     return linalg.cholesky(covariance, lower=True)
+
+
+@cache
+def _unit_steps() -> np.ndarray:
+    """Changes of those numbers that each cost about as much, so that a faint organ settles with the rest."""
+    curvature = _prior().T * np.repeat(_WEIGHTS, 9) / _MATCH_LENGTH_MM**2 @ _prior()
+    return linalg.inv(linalg.cholesky(curvature + np.eye(len(curvature))))
 
 
 def _correlate(seen: np.ndarray, template: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -145,7 +162,8 @@ def _refine(overview: Overview, logs: np.ndarray, layout: np.ndarray, centres: n
     probes, prior, grid = atlas().probes, _prior(), overview.uptake
     fade_mm = grid.spacing_mm[2]
 
-    def evaluate(numbers: np.ndarray) -> tuple[Fit, float, np.ndarray]:
+    def evaluate(steps: np.ndarray) -> tuple[Fit, float, np.ndarray]:
+        numbers = start + _unit_steps() @ steps
         poses = layout + (prior @ numbers).reshape(layout.shape)
         points = poses[:, None, :3] + probes @ poses[:, STRETCH_INDEX]
         sampled = value_and_slope(logs, grid.voxels(points).reshape(-1, 3)).reshape(*probes.shape[:2], 4)
@@ -165,15 +183,15 @@ def _refine(overview: Overview, logs: np.ndarray, layout: np.ndarray, centres: n
         slope[:, :3] = by_point.sum(axis=1)
         cost = numbers @ numbers / 2 - (weights * covered * positive**2).sum()
         fit = Fit(poses, match[:, 0], covered[:, 0], float(-cost - _CHANCE**2 * _WEIGHTS @ covered[:, 0]))
-        return fit, cost, numbers - prior.T @ slope.ravel()
+        return fit, cost, (numbers - slope.ravel() @ prior) @ _unit_steps()
 
     # The start is the likeliest layout that has the organs about where the search found them.
     found = np.pad(centres - layout[:, :3], ((0, 0), (0, 6)), constant_values=np.nan).ravel()
     rows = prior[np.isfinite(found)]
     start = rows.T @ np.linalg.solve(rows @ rows.T + 8**2 * np.eye(len(rows)), found[np.isfinite(found)])
     best = optimize.minimize(
-        lambda numbers: evaluate(numbers)[1:],
-        start,
+        lambda steps: evaluate(steps)[1:],
+        np.zeros_like(start),
         jac=True,
         method="L-BFGS-B",
         options={"maxiter": _ITERATIONS},

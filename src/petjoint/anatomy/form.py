@@ -10,6 +10,7 @@ from petjoint.anatomy.overview import Volume
 from petjoint.model.patch import box_between, box_start, grow_box
 
 _AROUND_MM = 32
+_OTHER_UPTAKE = 2.5
 _FACES = ndimage.generate_binary_structure(3, 1)
 _FOOT_HEIGHT, _CORE_HEIGHTS = 0.3, (0.62, 0.74)
 # A volume over that of a ball with the same spread: 0.7 for an egg twice as long as it is wide.
@@ -47,6 +48,10 @@ def form_at(uptake: Volume, points_mm: np.ndarray, outline: Form, floor: float) 
     box = grow_box(box, (_AROUND_MM / uptake.spacing_mm).astype(int), uptake.values.shape)
     values, seed = uptake.values[box], tuple(voxels[-1] - box_start(box))
     rise = max(values[seed] - max(np.median(values[::2, ::2, ::2]), floor), 0)
+    # A far hotter neighbour is something else, and so is its flank.
+    is_other = ndimage.maximum_filter(values, 5) > _OTHER_UPTAKE * values[seed]
+    is_other[tuple((voxels - box_start(box)).T)] = False
+    values = np.where(is_other, -np.inf, values)
 
     def down_to(height: float) -> Form:
         pieces = ndimage.label(values >= values[seed] - (1 - height) * rise, _FACES)[0]

@@ -33,7 +33,8 @@ class Habit:
     may_stand_alone
         Whether it may be joined to no other uptake.
     can_share
-        Whether it may account for part of a region. One whose zone could hold anything may not.
+        Whether it may account for part of any region. One whose zone could hold anything may do so only
+        for a region that has its form throughout.
     """
 
     reason: str
@@ -59,6 +60,10 @@ class Habit:
         if form.is_round and not (is_close and self.round_ml[0] <= form.volume_ml <= self.round_ml[1]):
             return False
         return form.roundness < self.most_roundness and (form.width_mm < self.widest_mm or not is_whole)
+
+    def shares(self, outline: Form) -> bool:
+        """Whether it may account for part of a region with that outline."""
+        return self.can_share or self.takes(outline, is_close=False, is_whole=True)
 
     def row_of(self, name: str) -> str:
         return re.sub("^(left |right )?.*", rf"\1{self.part_of}", name) if self.part_of else name

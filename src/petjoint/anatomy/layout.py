@@ -58,6 +58,12 @@ class Layout:
         points_mm = self.points_mm.get(name, np.empty(0))
         return float(np.percentile(self.uptake.at(points_mm), percentile)) if len(points_mm) else np.nan
 
+    def even_level(self, name: str, percentile: float) -> float:
+        """The same for an organ of even uptake, without the points at which the fit has missed it."""
+        uptakes = self.uptake.at(self.points_mm.get(name, np.empty((0, 3))))
+        inside = uptakes[uptakes > self.level(name, percentile) / 2]
+        return float(np.percentile(inside, percentile)) if inside.size else np.nan
+
     @cached_property
     def liver_level(self) -> float:
         """What a healthy liver takes up in this scan, also where the liver is diseased or beyond it."""

@@ -51,12 +51,16 @@ class _Sample:
 
 @dataclass(frozen=True, eq=False)
 class _Claim:
-    """For each point of a region: whether an organ accounts for it, and how far outside the organ it lies."""
+    """For each point of a region: whether an organ accounts for it, and how far outside the organ it lies.
+
+    A point `is_plain` if it lies in an even organ and does not exceed its level: no focus, whatever its form.
+    """
 
     name: str
     habit: Habit
     accounts: np.ndarray
     outside: np.ndarray
+    is_plain: np.ndarray
 
     @property
     def row(self) -> str:
@@ -73,7 +77,7 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
     claims, judgements = _claims(layout, habits, samples, stops - 1), []
     for sample, own in zip(samples, map(slice, [0, *stops], stops), strict=True):
         its = [
-            replace(each, accounts=each.accounts[own], outside=each.outside[own])
+            replace(each, accounts=each.accounts[own], outside=each.outside[own], is_plain=each.is_plain[own])
             for each in claims
             if each.accounts[own].any()
         ]
@@ -93,7 +97,11 @@ def _claims(
     claims = []
     for name, habit in habits.items():
         outside = distances_mm(name if name in layout.zones else habit.row_of(name)) / habit.margin_mm
-        claims.append(_Claim(name, habit, (outside < 1) & (uptakes < _ceiling(layout, name, habit)), outside))
+        level = layout.even_level(name, habit.even_percentile) if habit.even_percentile else np.inf
+        accounts = (outside < 1) & (uptakes < np.minimum(_ceiling(layout, name, habit), _ABOVE_EVEN * level))
+        claims.append(
+            _Claim(name, habit, accounts, outside, (outside < 0) & (uptakes < level) & (level < np.inf))
+        )
     # Deep in an organ of even uptake, a peak can only be that of a close neighbour with a known shape.
     is_deep = np.any([each.outside[peaks] < _DEEP for each in claims if each.habit.even_percentile], axis=0)
     for claim in claims:
@@ -104,7 +112,7 @@ def _claims(
 
 
 def _judge_one(layout: Layout, sample: _Sample, claims: list[_Claim], samples: list[_Sample]) -> Judgement:
-    vouched = np.any([each.accounts for each in claims if each.habit.can_share], axis=0)
+    vouched = np.any([each.accounts for each in claims if each.habit.shares(sample.outline)], axis=0)
     at_peak = [
         each for each in claims if each.accounts[-1] and (each.accounts | vouched).mean() >= _LEAST_ACCOUNTED
     ]
@@ -122,7 +130,7 @@ def _judge_one(layout: Layout, sample: _Sample, claims: list[_Claim], samples: l
         middle = np.median(owner.outside[owner.accounts] if is_shared else owner.outside)
         is_close = max(middle, claim.outside[-1]) < _CLOSE
         if (
-            claim.habit.takes(form, is_close=is_close, is_whole=not is_shared)
+            (claim.is_plain[-1] or claim.habit.takes(form, is_close=is_close, is_whole=not is_shared))
             and (not claim.habit.is_paired or _has_partner(layout, claim.name, sample.points_mm[-1], form))
             and (claim.name != "bladder" or (middle < 0 and _is_sure_bladder(layout, sample, samples)))
         ):
@@ -145,8 +153,7 @@ def _ceiling(layout: Layout, name: str, habit: Habit) -> float:
     """The most uptake that the organ accounts for. If unknown it is NaN, which nothing is below."""
     if habit.least_livers and not layout.level(name, 95) > habit.least_livers * layout.liver_level:
         return np.nan
-    even = _ABOVE_EVEN * layout.level(name, habit.even_percentile) if habit.even_percentile else np.inf
-    return np.minimum(habit.most_livers * layout.liver_level, even)
+    return habit.most_livers * layout.liver_level
 
 
 def _has_partner(layout: Layout, name: str, peak_mm: np.ndarray, form: Form) -> bool:

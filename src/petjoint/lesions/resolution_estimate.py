@@ -35,7 +35,7 @@ _TO_MEAN_WIDTH = np.array([2, 1]) / 3 @ _TO_WIDTHS
 def estimate_psf(scene: Scene, denoised: np.ndarray) -> Psf:
     """The PSF that large, even lesions show. A scan with no such lesion is refused."""
     psf = Psf.within_limits(_START_VOXELS * np.cbrt(scene.spacing_mm.prod()))
-    found = without_organs(find_outlines(scene, denoised, psf), scene.shape)[0]
+    found = without_organs(find_outlines(scene, denoised, psf), denoised)[0]
     outlines = sorted(found, key=lambda outline: -_telling(outline, denoised))
     for _ in range(_MOST_ROUNDS):
         growth, sd = _shown_by_edges(

@@ -18,17 +18,9 @@ _LEAST_MILD_ML = 100
 
 def are_organs(outlines: Sequence[Outline], anatomy: Anatomy, place: Callable[[Patch], Patch]) -> list[bool]:
     """Which mild outlines are only the background of their foci. `place` puts a mask on the scan's grid."""
-    masks = [place(_without_foci(outline)) for outline in outlines]
+    masks = [place(Patch(outline.box, outline.rest)) for outline in outlines]
     judgements = zip(outlines, anatomy.judge(masks), strict=True)
     return [outline.may_be_liver or bool(judged.reason) for outline, judged in judgements]
-
-
-def _without_foci(outline: Outline) -> Patch:
-    rest = outline.values.copy()
-    for focus in outline.foci:
-        rest &= ~focus.within(outline.box)
-    # Where little is left, the outline is no more than the rim of its foci.
-    return Patch(outline.box, rest) if 2 * rest.sum() > outline.values.sum() else outline
 
 
 def without_normal(

@@ -78,7 +78,7 @@ class Case:
         judge = partial(
             are_organs, anatomy=self.anatomy, place=lambda mask: self.binning.fine_mask(scene.place(mask))
         )
-        outlines, organs = without_organs(draft.outlines, scene.shape, judge)
+        outlines, organs = without_organs(draft.outlines, draft.denoised, judge)
         draft, drawn = replace(draft, outlines=outlines, organs=organs), self.given.regions.get("outlines")
         return with_drawn(draft, drawn, self.binning) if drawn else draft
 

@@ -25,7 +25,7 @@ _LEAST_MEAN = 1.3
 _SIZE_POWER = 0.1
 # The contrast that a region needs: this many times the clutter, but within these limits. Crowded disease
 # would otherwise be its own clutter.
-_CONTRAST_PER_CLUTTER, _LEAST_CONTRAST, _MOST_CONTRAST = 3.0, 0.11, 0.37
+_CONTRAST_PER_CLUTTER, _LEAST_CONTRAST, _MOST_CONTRAST = 3.0, 0.11, 0.34
 # Among the million places where noise could pose as a lesion, it reaches about 5 standard deviations.
 _LEAST_SIGNIFICANCE = 5.5
 # Regions inside each other are the same thing at two levels unless their volumes differ by this factor.

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
+from scipy import ndimage
 
-from petjoint.model.patch import Patch
+from petjoint.lesions.detection.outlines import tight
+from petjoint.model.patch import Patch, box_start
 
 # In multiples of soft tissue: no organ that can hide a lesion is hotter than this.
 MILD_UPTAKE = 7.0
@@ -15,6 +18,8 @@ _LEAST_LIVER_ML, LARGEST_LIVER_ML = 400, 5000
 _LIVER_UPTAKE, _LIVER_UPTAKE_PER_L2 = 2.3, 0.9
 # Large tumours are uneven, so a region whose upper half varies by less than this share may be hotter still.
 _EVEN_SPREAD, _EVEN_LEEWAY = 0.08, 1.5
+# An outline is judged whole, and then without its hottest part, which may be a lesion that joined it.
+_TRIALS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,18 @@ class Outline(Patch):
     may_be_liver: bool = False
     foci: tuple["Outline", ...] = ()
 
+    @property
+    def rest(self) -> np.ndarray:
+        """The mask without its foci. Those that fill most of it are it again, and their own foci count."""
+        foci = self.foci
+        while 2 * sum(focus.count for focus in foci) > self.count:
+            largest = max(foci, key=lambda focus: focus.count)
+            foci = (*(focus for focus in foci if focus is not largest), *largest.foci)
+        rest = self.values.copy()
+        for focus in foci:
+            rest &= ~focus.within(self.box)
+        return rest
+
 
 def is_even(uptakes: np.ndarray) -> bool:
     """Its edge and a few foci aside."""
@@ -55,13 +72,29 @@ def is_like_a_liver(mean: float, volume_ml: float, *, is_even: bool) -> bool:
     )
 
 
+def _with_hottest_apart(outline: Outline, image: np.ndarray) -> Outline | None:
+    """The outline with its hottest part as one more focus, unless that is all that there is to it."""
+    rest, uptakes = outline.rest, image[outline.box]
+    if not rest.any():
+        return None
+    peak = np.unravel_index(np.where(rest, uptakes, -np.inf).argmax(), rest.shape)
+    pieces = ndimage.label(rest & (uptakes >= (uptakes[peak] + np.median(uptakes[rest])) / 2))[0]
+    part = pieces == pieces[peak]
+    if 2 * np.count_nonzero(rest & ~ndimage.binary_dilation(part, iterations=2)) < outline.count:
+        return None
+    focus = tight(part, box_start(outline.box))
+    return replace(
+        outline, foci=(*outline.foci, replace(outline, box=focus.box, values=focus.values, foci=()))
+    )
+
+
 def _by_size(outlines: Sequence[Outline]) -> list[bool]:
     return [outline.may_be_liver for outline in outlines]
 
 
 def without_organs(
     outlines: Sequence[Patch],
-    shape: tuple[int, ...],
+    image: np.ndarray,
     are_organs: Callable[[Sequence[Outline]], Sequence[bool]] = _by_size,
 ) -> tuple[list[Patch], list[Outline]]:
     """The lesions, of which no two overlap, and the mild organs. The foci in those take their place.
@@ -72,13 +105,21 @@ def without_organs(
     lesions: list[Outline] = []
     organs: list[Outline] = []
     while waiting:
-        mild = [each for each in waiting if each.is_mild]
-        found = [each for each, is_organ in zip(mild, are_organs(mild), strict=True) if is_organ]
+        found: dict[Outline, Outline] = {}
+        trials = {each: each for each in waiting if each.is_mild}
+        for _ in range(_TRIALS):
+            found |= compress(trials.items(), are_organs(list(trials.values())))
+            rest = (
+                (each, _with_hottest_apart(trial, image))
+                for each, trial in trials.items()
+                if each not in found
+            )
+            trials = {each: trial for each, trial in rest if trial}
         lesions += [each for each in waiting if each not in found]
-        organs += found
-        waiting = [focus for organ in found for focus in organ.foci]
+        organs += found.values()
+        waiting = [focus for organ in found.values() for focus in organ.foci]
     # An outline that loses most of itself was part of the other.
-    taken, kept = np.zeros(shape, bool), list[Patch]()
+    taken, kept = np.zeros(image.shape, bool), list[Patch]()
     for outline in sorted(lesions, key=lambda outline: -outline.contrast):
         free = replace(outline, values=outline.values & ~taken[outline.box])
         if 2 * free.count > outline.count:
