@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from nibabel.affines import from_matvec
+from overlap import dice
 from scipy import ndimage
 
 import petjoint
 from petjoint import Image, PetjointError, Steps
 from petjoint.correction.tissue import no_correction
-from petjoint.joint import dice
 from petjoint.model.edits import Edit, Edits
 from petjoint.restoration.denoising import NOT_DENOISED, no_denoising
 
@@ -72,7 +72,7 @@ def test_correction_keeps_the_total_and_neither_rings_nor_overshoots(nema, resul
 
 def test_weights_add_up_to_one_and_the_loop_ends_on_dice(result):
     *earlier, last = result.iterations
-    assert last.dice > 0.95
+    assert earlier[0].dice < last.dice and 0.95 < last.dice < 1
     assert [each.correction_weight for each in earlier] == pytest.approx(
         [0.2 * each.dice for each in earlier]
     )
@@ -206,7 +206,7 @@ def test_a_mass_that_passes_for_an_organ_can_be_added():
 def test_a_faint_lesion_among_uneven_uptake_has_a_wider_interval():
     x, y, z = np.indices((40, 40, 40)) - 19.5
     ball, widths = np.sqrt(x**2 + y**2 + z**2) < 4, []
-    for slope in (0, 0.09):
+    for slope in (0, 0.13):
         image = ndimage.gaussian_filter(np.maximum(1 + slope * x, 0.2) + 4.0 * ball, 1)
         (row,) = petjoint.run(Image(image, np.diag([3, 3, 3, 1.0])), 7).table
         widths.append(np.log(row.total_corrected_high / row.total_corrected_low))

@@ -5,7 +5,6 @@ from scipy import ndimage, stats
 
 from benchmarks.paper.samples import Sample
 from petjoint import Result
-from petjoint.joint import dice
 from petjoint.model.patch import box_around, grow_box
 from petjoint.phantoms.simulation import Simulation
 
@@ -50,6 +49,10 @@ def quality(image: np.ndarray, sample: Sample) -> dict[str, float]:
         columns["br"] = [100 * low.mean() / truth.background for low in uniform]
     means = {name: float(np.mean(values)) for name, values in columns.items()}
     return means | (noise_left(image, truth, sample.scored) if truth else {})
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
 
 
 def hausdorff_mm(first: np.ndarray, second: np.ndarray, spacing_mm: np.ndarray) -> float:

@@ -1,23 +1,26 @@
-"""The paper's loop: segment, denoise and correct, until the lesions stop changing."""
+"""The paper's loop: segment, denoise and correct, until the classes stop changing."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 import numpy as np
 
 from petjoint.correction.tissue import Corrector, gtm_rbv, one_step_of_rbv
-from petjoint.kernels.threads import voxelwise
+from petjoint.kernels.threads import in_background, voxelwise
 from petjoint.lesions.detection.finding import find_outlines
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.lesions.fitting.redrawing import with_lesion_detail
 from petjoint.lesions.pictured import well_pictured
-from petjoint.lesions.resolution import remarks_on_psf, settle_psf
+from petjoint.lesions.resolution import settle_psf
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.result import Iteration
 from petjoint.model.settings import Settings
 from petjoint.model.wording import counted
+from petjoint.restoration.body import sample
 from petjoint.restoration.classes import SEGMENTERS, Classes, Segmenter, find_classes
 from petjoint.restoration.denoising import Denoise, Denoiser, regional_means
 from petjoint.restoration.scene import Scene
@@ -29,7 +32,7 @@ Outliner = Callable[[Scene, np.ndarray, Psf], list[Patch]]
 
 
 def volume_consistency(dice: float) -> float:
-    """The share of the largest step that an iteration takes: the more settled the lesions, the more."""
+    """The share of the largest step that an iteration takes: the more settled the classes, the more."""
     return dice
 
 
@@ -45,18 +48,28 @@ class Steps:
 
 
 @dataclass(frozen=True, eq=False)
+class Looped:
+    """Where the loop ends, before the last correction. `current` has the earlier ones."""
+
+    denoised: np.ndarray
+    current: np.ndarray
+    classes: Classes
+    iterations: tuple[Iteration, ...]
+    has_settled: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Draft:
-    """The first iteration as far as the first outlines, which a review may change before they are fitted.
+    """The first denoised image and the first outlines, which a review may change before they are fitted.
 
     `organs` are the outlines that were found to be no lesions, but the background of some. Those that are
-    `fixed` are the user's, and only their uptake is fitted.
+    `fixed` are the user's, and only their uptake is fitted. The loop needs none of them, and runs meanwhile.
     """
 
     scene: Scene
     psf: Psf
-    denoise: Denoise
-    classes: Classes
     denoised: np.ndarray
+    looped: Callable[[], Looped]
     outlines: list[Patch]
     organs: Sequence[Patch] = ()
     fixed: Sequence[Patch] = ()
@@ -69,22 +82,8 @@ class SolvedScene:
     denoised: np.ndarray
     corrected: np.ndarray
     classes: Classes
-    lesions: Lesions
     iterations: tuple[Iteration, ...]
     warnings: tuple[str, ...]
-
-
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    sizes = np.count_nonzero(first) + np.count_nonzero(second)
-    return float(2 * np.count_nonzero(first & second) / sizes) if sizes else 1.0
-
-
-def _between(image: np.ndarray, other: np.ndarray, share: float) -> np.ndarray:
-    return voxelwise(lambda first, second: first + np.float32(share) * (second - first), image, other)
-
-
-def _classes(image: np.ndarray, scene: Scene, settings: Settings, steps: Steps) -> Classes:
-    return find_classes(image, scene.noise, steps.segmenter or SEGMENTERS[settings.segmenter])
 
 
 def first_draft(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps) -> Draft:
@@ -93,61 +92,73 @@ def first_draft(scene: Scene, psf: Psf | None, settings: Settings, steps: Steps)
     denoise = steps.denoiser(scene.with_noise_scaled(settings.denoising))
     denoised = denoise(None)
     psf = settle_psf(psf, settings.fwhm_sd_percent, scene, denoised)
-    classes = _classes(denoised, scene, settings, steps)
-    return Draft(scene, psf, denoise, classes, denoised, steps.outliner(scene, denoised, psf))
+    looped = in_background(partial(_loop, scene, psf, denoise, denoised, settings, steps))
+    return Draft(scene, psf, denoised, looped, steps.outliner(scene, denoised, psf))
 
 
-def solve(draft: Draft, settings: Settings, steps: Steps) -> SolvedScene:
-    """The paper's figure 1. The lesions are found once, in the draft, and fitted once, before the loop.
+def _loop(
+    scene: Scene, psf: Psf, denoise: Denoise, denoised: np.ndarray, settings: Settings, steps: Steps
+) -> Looped:
+    """The paper's figure 1.
 
     Steps 1 and 5, the Anscombe transform and its inverse, are inside the denoiser, since the correction
-    needs linear uptake. The lesions see only the draft's image: samples from the classes come from all over
-    the body, and what is far from a lesion must not change it.
+    needs linear uptake.
     """
-    scene, classes, denoised = draft.scene, draft.classes, draft.denoised
-    lesions = Lesions.from_outlines(scene, denoised, draft.outlines, draft.psf, draft.fixed)
-    outlined = lesions.mask()
-    lesions = lesions.refined(scene, denoised)
-    consistency = dice(outlined, lesions.mask())
-    pictured = well_pictured(scene, lesions)
-    current, unapplied = denoised, 1.0
+    no_lesions = Lesions.from_outlines(scene, denoised, [], psf)
+    # Before the last iteration the correction only shapes the next classes, and one step of RBV will do.
+    corrector = one_step_of_rbv if steps.corrector is gtm_rbv else steps.corrector
+    earlier, current, unapplied = sample(scene.measured), denoised, 1.0
     iterations: list[Iteration] = []
-    for number in range(1, settings.max_iterations + 1):
-        log.info("Iteration %d", number)
+    for number in count(1):
         # Steps 2 and 3: cluster the current image, and denoise by its classes.
+        classes = find_classes(current, scene.noise, steps.segmenter or SEGMENTERS[settings.segmenter])
         if number > 1:
-            classes = _classes(current, scene, settings, steps)
-            denoised = draft.denoise(classes.labels)
-            # The classes do not reach the lesions, which are those of the last iteration.
-            consistency = 1.0
-
-        denoised = with_lesion_detail(scene, denoised, pictured)
-        # The first iteration's Dice is with the first outlines, and cannot end the loop.
-        settled = number > 1 and consistency > settings.stop_dice
+            denoised = denoise(classes.labels)
+        consistency = classes.dice(earlier, sample(denoised))
+        # The first iteration's Dice is with the scan itself, and cannot end the loop.
+        has_settled = number > 1 and consistency > settings.stop_dice
 
         # Step 4, equation 6: apply a share of the correction. The last iteration applies whatever is left.
-        step = steps.step_share(consistency) * settings.max_step
-        is_last = settled or number == settings.max_iterations
-        weight = unapplied if is_last else min(step, unapplied)
+        is_last = has_settled or number == settings.max_iterations
+        weight = unapplied if is_last else min(steps.step_share(consistency) * settings.max_step, unapplied)
         unapplied -= weight
-        # Until then the correction only shapes the next classes, and one step of RBV will do.
-        corrector = one_step_of_rbv if steps.corrector is gtm_rbv and not is_last else steps.corrector
-        current = corrector(denoised, current, classes, pictured)
-        if not is_last:
-            current = _between(denoised, current, 1 - unapplied)
         iterations.append(Iteration(consistency, weight, classes.means.size))
-        if settled:
+        if is_last:
             break
-    warnings = (*remarks_on_psf(scene, lesions), *_remarks_on_convergence(iterations, settled))
-    return SolvedScene(denoised, current, classes, lesions, tuple(iterations), warnings)
+        earlier = sample(denoised)
+        current = _between(denoised, corrector(denoised, current, classes, no_lesions), 1 - unapplied)
+    return Looped(denoised, current, classes, tuple(iterations), has_settled)
 
 
-def _remarks_on_convergence(iterations: list[Iteration], settled: bool) -> Iterator[str]:
+def _between(image: np.ndarray, other: np.ndarray, share: float) -> np.ndarray:
+    return voxelwise(lambda first, second: first + np.float32(share) * (second - first), image, other)
+
+
+def fit_lesions(draft: Draft) -> Lesions:
+    """They see only the draft's image.
+
+    Samples from the classes come from all over the body, and what is far from a lesion must not change it.
+    """
+    log.info("Fitting the lesions")
+    lesions = Lesions.from_outlines(draft.scene, draft.denoised, draft.outlines, draft.psf, draft.fixed)
+    return lesions.refined(draft.scene, draft.denoised)
+
+
+def solve(draft: Draft, lesions: Lesions, steps: Steps) -> SolvedScene:
+    """The last iteration's images, with the lesions' fits in them."""
+    scene, pictured, looped = draft.scene, well_pictured(draft.scene, lesions), draft.looped()
+    denoised = with_lesion_detail(scene, looped.denoised, pictured)
+    corrected = steps.corrector(denoised, looped.current, looped.classes, pictured)
+    return SolvedScene(denoised, corrected, looped.classes, looped.iterations, tuple(_remarks_on(looped)))
+
+
+def _remarks_on(looped: Looped) -> Iterator[str]:
+    iterations = looped.iterations
     if iterations[-1].correction_weight == 0:
         last = max(number for number, each in enumerate(iterations, 1) if each.correction_weight)
         yield (
-            f"The correction was used up in iteration {last}, before the outlines had settled. A lower "
+            f"The correction was used up in iteration {last}, before the classes had settled. A lower "
             "max_step avoids this."
         )
-    if not settled:
-        yield f"The outlines had not settled after {counted(len(iterations), 'iteration')}."
+    if not looped.has_settled:
+        yield f"The classes had not settled after {counted(len(iterations), 'iteration')}."

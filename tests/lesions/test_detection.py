@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from nibabel.affines import from_matvec
+from overlap import dice
 from scipy import ndimage
 
 import petjoint
 from petjoint import Edit, Edits, Image
-from petjoint.joint import dice
 from petjoint.lesions.detection.mild_organs import Outline, without_organs
 from petjoint.lesions.detection.outlines import fill_core
 from petjoint.model.patch import Patch

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from overlap import dice
 
 import petjoint
-from petjoint.joint import dice
 
 
 def test_each_sarcoma_is_one_lesion_that_matches_its_outline(shared_data):

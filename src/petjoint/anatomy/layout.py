@@ -53,16 +53,19 @@ class Layout:
     centres_mm: dict[str, np.ndarray] = field(default_factory=dict)
     mirror: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def level(self, name: str, percentile: float = 50) -> float:
+    @cached_property
+    def _ascending(self) -> dict[str, np.ndarray]:
+        return {name: np.sort(self.uptake.at(points_mm)) for name, points_mm in self.points_mm.items()}
+
+    def level(self, name: str, percentile: float = 50, above: float = -np.inf) -> float:
         """An organ's uptake, or NaN where the scan does not show it."""
-        points_mm = self.points_mm.get(name, np.empty(0))
-        return float(np.percentile(self.uptake.at(points_mm), percentile)) if len(points_mm) else np.nan
+        uptakes = self._ascending.get(name, np.empty(0))
+        uptakes = uptakes[uptakes > above]
+        return float(uptakes[round(percentile / 100 * (uptakes.size - 1))]) if uptakes.size else np.nan
 
     def even_level(self, name: str, percentile: float) -> float:
         """The same for an organ of even uptake, without the points at which the fit has missed it."""
-        uptakes = self.uptake.at(self.points_mm.get(name, np.empty((0, 3))))
-        inside = uptakes[uptakes > self.level(name, percentile) / 2]
-        return float(np.percentile(inside, percentile)) if inside.size else np.nan
+        return self.level(name, percentile, above=self.level(name, percentile) / 2)
 
     @cached_property
     def liver_level(self) -> float:
@@ -81,25 +84,24 @@ class Layout:
         outside_mm = [np.zeros(len(points_mm)), *(self.zones[name](points_mm) for name in names)]
         deepest = np.argmin(outside_mm, axis=0)
         return [
-            names[i - 1] if i else self._part_at(point) for i, point in zip(deepest, points_mm, strict=True)
+            names[i - 1] if i else part for i, part in zip(deepest, self._parts_at(points_mm), strict=True)
         ]
 
-    def _part_at(self, point_mm: np.ndarray) -> str:
+    def _parts_at(self, points_mm: np.ndarray) -> list[str]:
         if not self.overview:
-            return ""
-        centres, (x_mm, _, z_mm) = self.centres_mm, point_mm
+            return [""] * len(points_mm)
+        centres, (x_mm, _, z_mm) = self.centres_mm, points_mm.T
         lungs_mm, bladder_mm = pair(centres, "lung")[2], centres["bladder"][2]
-        if z_mm < bladder_mm - 80:
-            return "leg"
-        if abs(x_mm - self.overview.axis_at(z_mm)[0]) > (110 if z_mm > lungs_mm + 150 else 200):
-            return "arm"
-        floors_mm = {
-            "head": pair(centres, "submandibular gland")[2] + 15,
-            "neck": lungs_mm + 115,
-            "chest": centres["heart"][2] - 50,
-            "abdomen": bladder_mm + 120,
+        aside_mm = np.abs(x_mm - self.overview.axis_at(z_mm)[:, 0])
+        parts = {
+            "leg": z_mm < bladder_mm - 80,
+            "arm": aside_mm > np.where(z_mm > lungs_mm + 150, 110, 200),
+            "head": z_mm > pair(centres, "submandibular gland")[2] + 15,
+            "neck": z_mm > lungs_mm + 115,
+            "chest": z_mm > centres["heart"][2] - 50,
+            "abdomen": z_mm > bladder_mm + 120,
         }
-        return next((part for part, floor_mm in floors_mm.items() if z_mm > floor_mm), "pelvis")
+        return np.select(list(parts.values()), list(parts), "pelvis").tolist()
 
 
 def find_layout(scan: Image, overview: Overview | None, organ_map: Sequence[Region] = ()) -> Layout | None:

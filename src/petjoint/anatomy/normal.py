@@ -6,8 +6,9 @@ size of a round organ.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from petjoint.anatomy.form import Form, form_at, form_of
 from petjoint.anatomy.habits import Habit, habits_for
 from petjoint.anatomy.layout import Layout
 from petjoint.anatomy.overview import lattice
+from petjoint.kernels.morphology import voxels_of
+from petjoint.kernels.threads import map_by_size
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_start
 
@@ -74,15 +77,20 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
         return [Judgement()] * len(masks)
     samples = [_sample(scan, layout, mask) for mask in masks]
     stops = np.cumsum([len(sample.points_mm) for sample in samples])
-    claims, judgements = _claims(layout, habits, samples, stops - 1), []
-    for sample, own in zip(samples, map(slice, [0, *stops], stops), strict=True):
+    claims = _claims(layout, habits, samples, stops - 1)
+    accounts = np.array([each.accounts for each in claims])
+
+    def judged(index: int) -> Judgement:
+        if not accounts[:, stops[index] - 1].any():
+            return Judgement()
+        own = slice(stops[index] - len(samples[index].points_mm), stops[index])
         its = [
-            replace(each, accounts=each.accounts[own], outside=each.outside[own], is_plain=each.is_plain[own])
-            for each in claims
-            if each.accounts[own].any()
+            _Claim(each.name, each.habit, each.accounts[own], each.outside[own], each.is_plain[own])
+            for each in compress(claims, accounts[:, own].max(axis=1))
         ]
-        judgements.append(_judge_one(layout, sample, its, samples))
-    return judgements
+        return _judge_one(layout, samples[index], its, samples)
+
+    return map_by_size(judged, range(len(samples)), lambda index: masks[index].values.size)
 
 
 def _claims(
@@ -141,12 +149,12 @@ def _judge_one(layout: Layout, sample: _Sample, claims: list[_Claim], samples: l
 
 def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:
     """The peak is the region's own, and not the flank of something hotter beside it, if it has one."""
-    voxels = np.argwhere(mask.values if mask.values.any() else ~mask.values)
+    voxels = voxels_of(mask.values.copy() if mask.count else ~mask.values.copy())
     points_mm = (voxels + box_start(mask.box)) * scan.spacing_mm
     peak_mm = layout.uptake.summit(points_mm)
     if len(voxels) > _MOST_POINTS:
         points_mm = points_mm[np.random.default_rng(0).choice(len(voxels), _MOST_POINTS, replace=False)]
-    return _Sample(np.vstack([points_mm, peak_mm]), form_of(voxels, scan.spacing_mm))
+    return _Sample(np.concatenate([points_mm, peak_mm[None]]), form_of(voxels, scan.spacing_mm))
 
 
 def _ceiling(layout: Layout, name: str, habit: Habit) -> float:
@@ -177,12 +185,10 @@ def _is_sure_bladder(layout: Layout, sample: _Sample, samples: list[_Sample]) ->
         return True
     centre_mm, uptake = sample.points_mm.mean(axis=0), np.median(layout.uptake.at(sample.points_mm))
     for other in samples:
+        if other is sample or other.outline.volume_ml < _BLADDER_ML:
+            continue
         offset_mm = other.points_mm.mean(axis=0) - centre_mm
-        if (
-            other is sample
-            or other.outline.volume_ml < _BLADDER_ML
-            or (np.abs(offset_mm) > _BLADDER_MM).any()
-        ):
+        if (np.abs(offset_mm) > _BLADDER_MM).any():
             continue
         # The bladder lies in front of cervix, prostate and rectum, and urine is most often the hotter.
         other_uptake = np.median(layout.uptake.at(other.points_mm))

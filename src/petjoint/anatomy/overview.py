@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from petjoint.kernels.blocks import block_means
 from petjoint.kernels.blur import blur
-from petjoint.kernels.trilinear import value_and_slope
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.trilinear import values_at
 from petjoint.model.image import Image
 
 _VOXEL_MM = 8.0
@@ -19,7 +21,7 @@ _LEAST_EXTENT_MM = (220, 140, 200)
 # Less than this is no adult's trunk, and no hot organ or tumour is as large.
 _LEAST_BODY_ML = 5000
 _AIR_SHARE = 0.3
-_SUMMIT_BATCH, _FLAT = 64, 1.05
+_FLAT = 1.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,31 +37,45 @@ class Volume:
         """The scan, smoothed, on voxels of about that size."""
         factors = np.maximum(np.rint(voxel_mm / scan.spacing_mm), 1).astype(int)
         spacing_mm = scan.spacing_mm * factors
-        values = blur(_block_means(scan.data, factors), sigma_mm / spacing_mm)
+        values = blur(block_means(scan.data, factors), sigma_mm / spacing_mm)
         return cls(values, spacing_mm, (spacing_mm - scan.spacing_mm) / 2)
 
     def voxels(self, points_mm: np.ndarray) -> np.ndarray:
         return (points_mm - self.start_mm) / self.spacing_mm
 
     def nearest(self, points_mm: np.ndarray) -> np.ndarray:
-        return np.rint(self.voxels(points_mm)).astype(int).clip(0, np.array(self.values.shape) - 1)
+        return _nearest(points_mm, self.start_mm, self.spacing_mm, self.values.shape)
 
     def summit(self, points_mm: np.ndarray) -> np.ndarray:
         """The highest of the points that no neighbouring voxel much exceeds or, if there is none, of all."""
-        values = self.values[tuple(self.nearest(points_mm).T)]
-        hottest = np.argsort(-values, kind="stable")
-        for first in range(0, len(hottest), _SUMMIT_BATCH):
-            some = hottest[first : first + _SUMMIT_BATCH]
-            around = self.nearest(points_mm[some, None] + lattice((1, 1, 1)) * self.spacing_mm)
-            is_summit = self.values[tuple(around.T)].max(axis=0) <= _FLAT * values[some]
-            if is_summit.any():
-                return points_mm[some[is_summit.argmax()]]
-        return points_mm[hottest[0]]
+        return points_mm[_highest_summit(self.values, self.nearest(points_mm))]
 
     def at(self, points_mm: np.ndarray) -> np.ndarray:
         """The edges extend outward."""
-        sampled = value_and_slope(self.values, np.ascontiguousarray(self.voxels(points_mm).reshape(-1, 3)))
-        return sampled[:, 0].reshape(points_mm.shape[:-1])
+        rows_mm = np.ascontiguousarray(points_mm, float).reshape(-1, 3)
+        return values_at(self.values, self.start_mm, self.spacing_mm, rows_mm).reshape(points_mm.shape[:-1])
+
+
+@kernel
+def _nearest(points_mm: np.ndarray, start_mm: np.ndarray, spacing_mm: np.ndarray, shape: tuple) -> np.ndarray:
+    voxels = np.empty(points_mm.shape, np.int64)
+    for i, axis in np.ndindex(voxels.shape):
+        place = np.rint((points_mm[i, axis] - start_mm[axis]) / spacing_mm[axis])
+        voxels[i, axis] = min(max(place, 0), shape[axis] - 1)
+    return voxels
+
+
+@kernel
+def _highest_summit(values: np.ndarray, voxels: np.ndarray) -> int:
+    best, best_rank = 0, (False, np.float32(-np.inf))
+    for i in range(len(voxels)):
+        x, y, z = voxels[i, 0], voxels[i, 1], voxels[i, 2]
+        if not best_rank[0] or values[x, y, z] > best_rank[1]:
+            around = values[max(x - 1, 0) : x + 2, max(y - 1, 0) : y + 2, max(z - 1, 0) : z + 2]
+            rank = around.max() <= _FLAT * values[x, y, z], values[x, y, z]
+            if rank > best_rank:
+                best, best_rank = i, rank
+    return best
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,15 +135,3 @@ def along(line_mm: np.ndarray, z_mm: np.ndarray) -> np.ndarray:
     """The columns of a line at some heights, or at its nearer end. Its third column is its own height."""
     line_mm = line_mm[np.argsort(line_mm[:, 2])]
     return np.stack([np.interp(z_mm, line_mm[:, 2], column) for column in line_mm.T], axis=-1)
-
-
-def _block_means(data: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """The last slices may be all that shows of the brain, so a block that is not full counts too."""
-    for axis in np.flatnonzero(factors > 1):
-        along, factor = np.moveaxis(data, axis, 0), factors[axis]
-        total, counts = along[::factor].astype(np.float32), np.ones(len(along[::factor]), np.float32)
-        for part in (along[first::factor] for first in range(1, factor)):
-            total[: len(part)] += part
-            counts[: len(part)] += 1
-        data = np.moveaxis(total / counts[:, None, None], 0, axis)
-    return data

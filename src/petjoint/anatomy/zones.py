@@ -1,6 +1,7 @@
 """Parts of the body, each as a function from points to their distance outside it, negative inside."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,8 @@ from scipy.spatial import KDTree
 from petjoint.anatomy.atlas import FRAME_REACH, ORGANS, STRETCH_INDEX, atlas
 from petjoint.anatomy.landmarks import pair
 from petjoint.anatomy.overview import Volume, along, lattice
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.trilinear import value_and_slope
 from petjoint.model.patch import Patch, box_start
 
 Zone = Callable[[np.ndarray], np.ndarray]
@@ -18,20 +21,38 @@ _MASK_VOXEL_MM, _FAR_MM = 4, 30
 _SIDES = {"left": -1, "right": 1}
 
 
+@cache
 def _mean_shape(name: str) -> Volume:
-    field = atlas().distance_mm[list(ORGANS).index(name)]
+    field = np.ascontiguousarray(atlas().distance_mm[list(ORGANS).index(name)], np.float32)
     return Volume(field, np.full(3, 2 * FRAME_REACH / (len(field) - 1)), np.full(3, -FRAME_REACH))
 
 
 def posed_organ(name: str, pose: np.ndarray) -> Zone:
-    shape, stretch = _mean_shape(name), pose[STRETCH_INDEX]
+    stretch = np.ascontiguousarray(pose[STRETCH_INDEX])
+    field, to_frame = _mean_shape(name).values, np.linalg.inv(stretch)
+    return lambda points_mm: _posed_distance_mm(field, stretch, (points_mm - pose[:3]) @ to_frame)
 
-    def distance_mm(points_mm: np.ndarray) -> np.ndarray:
-        frame = (points_mm - pose[:3]) @ np.linalg.inv(stretch)
-        beyond_mm = np.linalg.norm((frame - frame.clip(-FRAME_REACH, FRAME_REACH)) @ stretch, axis=-1)
-        return shape.at(frame) + beyond_mm
 
-    return distance_mm
+@kernel
+def _posed_distance_mm(field: np.ndarray, stretch: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """That at the nearest point of the field, and how far away that is."""
+    distances_mm, scale = np.empty(len(frame)), (len(field) - 1) / (2 * FRAME_REACH)
+    for i in range(len(frame)):
+        x, y, z = (
+            (frame[i, 0] + FRAME_REACH) * scale,
+            (frame[i, 1] + FRAME_REACH) * scale,
+            (frame[i, 2] + FRAME_REACH) * scale,
+        )
+        squares = 0.0
+        for axis in range(3):
+            beyond_mm = 0.0
+            for k in range(3):
+                beyond_mm += (frame[i, k] - min(max(frame[i, k], -FRAME_REACH), FRAME_REACH)) * stretch[
+                    k, axis
+                ]
+            squares += beyond_mm**2
+        distances_mm[i] = value_and_slope(field, x, y, z)[0] + np.sqrt(squares)
+    return distances_mm
 
 
 def inner_points(name: str, pose: np.ndarray) -> np.ndarray:
@@ -57,15 +78,26 @@ def mask_zone(mask: Patch, spacing_mm: np.ndarray) -> Zone:
 
 def column(line_mm: np.ndarray, radii_mm: ArrayLike) -> Zone:
     """A tube that runs up the body. Each point of its line may have its own half width and half depth."""
-    line_mm = np.c_[line_mm, np.broadcast_to(radii_mm, (len(line_mm), 2))]
+    line_mm = np.c_[line_mm, np.broadcast_to(radii_mm, (len(line_mm), 2))][np.argsort(line_mm[:, 2])]
+    line_mm = np.ascontiguousarray(line_mm)
+    return lambda points_mm: _column_distance_mm(line_mm, np.ascontiguousarray(points_mm))
 
-    def distance_mm(points_mm: np.ndarray) -> np.ndarray:
-        nearest = along(line_mm, points_mm[:, 2])
-        offsets, radii = points_mm - nearest[:, :3], nearest[:, 3:]
-        sideways = (np.linalg.norm(offsets[:, :2] / radii, axis=1) - 1) * radii.min(axis=1)
-        return np.where(np.abs(offsets[:, 2]) < 0.01, sideways, np.hypot(sideways.clip(0), offsets[:, 2]))
 
-    return distance_mm
+@kernel
+def _column_distance_mm(line_mm: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
+    distances_mm, nearest, low = np.empty(len(points_mm)), np.empty(5), 0
+    for i in range(len(points_mm)):
+        z_mm = min(max(points_mm[i, 2], line_mm[0, 2]), line_mm[-1, 2])
+        # Points come region by region, so the last one's stretch of the line is a good start.
+        while not line_mm[low, 2] <= z_mm <= line_mm[low + 1, 2]:
+            low += 1 if z_mm > line_mm[low, 2] else -1
+        share = (z_mm - line_mm[low, 2]) / max(line_mm[low + 1, 2] - line_mm[low, 2], 1e-9)
+        for k in range(5):
+            nearest[k] = line_mm[low, k] + share * (line_mm[low + 1, k] - line_mm[low, k])
+        x, y = (points_mm[i, 0] - nearest[0]) / nearest[3], (points_mm[i, 1] - nearest[1]) / nearest[4]
+        sideways, beyond = (np.sqrt(x * x + y * y) - 1) * min(nearest[3], nearest[4]), points_mm[i, 2] - z_mm
+        distances_mm[i] = np.sqrt(max(sideways, 0) ** 2 + beyond**2) if abs(beyond) > 0.01 else sideways
+    return distances_mm
 
 
 def upright(point_mm: np.ndarray, heights_mm: tuple[float, float], radii_mm: ArrayLike) -> Zone:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from petjoint.kernels.compiling import kernel
+from petjoint.kernels.compiling import kernel, summing_kernel
 
 
-@kernel
+@summing_kernel
 def find_exemplars(similarity: np.ndarray, damping: float, max_iterations: int, patience: int) -> np.ndarray:
     """Which points are exemplars, once they have stayed the same for `patience` iterations.
 

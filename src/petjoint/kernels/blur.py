@@ -28,9 +28,25 @@ def reach_vox(sigma_vox: Sequence[float] | np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=256)
 def gaussian_taps(sigma_vox: float) -> np.ndarray:
     """The centre and one side of a Gaussian filter that sums to 1."""
-    offsets = np.arange(reach_vox([sigma_vox])[0] + 1)
-    taps = np.exp(-0.5 * (offsets / max(sigma_vox, 1e-6)) ** 2)
-    return (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
+    return _gaussian_taps(float(sigma_vox))
+
+
+@kernel
+def _gaussian_taps(sigma_vox: float) -> np.ndarray:
+    taps, total = np.empty(int(_REACH_SIGMAS * sigma_vox + 0.5) + 1), -1.0
+    for tap in range(taps.size):
+        taps[tap] = np.exp(-0.5 * (tap / max(sigma_vox, 1e-6)) ** 2)
+        total += 2 * taps[tap]
+    return (taps / total).astype(np.float32)
+
+
+@kernel
+def blurred(image: np.ndarray, sigma_vox: np.ndarray, factor: float) -> np.ndarray:
+    """`blur` by that factor times the widths, for other kernels to call."""
+    (nx, ny, nz), out = image.shape, np.empty_like(image)
+    x, y, z = [_gaussian_taps(factor * sigma) for sigma in sigma_vox]
+    _convolve_planes(image.reshape(1, nx, ny, nz), x, y, z, np.int64(0), nx, out.reshape(1, nx, ny, nz))
+    return out
 
 
 def low_pass(sigma_vox: np.ndarray) -> list[np.ndarray]:

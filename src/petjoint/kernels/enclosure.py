@@ -9,25 +9,24 @@ from petjoint.kernels.compiling import kernel
 def blocked_directions(mask: np.ndarray) -> np.ndarray:
     """In how many of the 26 directions to its neighbours a line from each voxel meets the mask."""
     nx, ny, nz = mask.shape
-    counts, meets = np.zeros(mask.shape, np.uint8), np.zeros((nx + 2, ny + 2, nz + 2), np.uint8)
+    # Flat, with a border at which every line ends. A voxel in the mask is 3, and any other in the image 1.
+    area, row = (ny + 1) * (nz + 1), nz + 1
+    first, stop = area + row + 1, (nx + 1) * area + row + 1
+    kinds = np.zeros(stop + first, np.uint8)
+    meets, counts = kinds.copy(), kinds.copy()
+    for x, y, z in np.ndindex(nx, ny, nz):
+        kinds[np.uint64(first + x * area + y * row + z)] = 1 + 2 * mask[x, y, z]
     for dx, dy, dz in np.ndindex(3, 3, 3):
-        if dx == dy == dz == 1:
+        step = (dx - 1) * area + (dy - 1) * row + dz - 1
+        if step == 0:
             continue
-        # Each voxel is visited after the next one along its line.
-        for x in range(nx - 1, -1, -1) if dx == 2 else range(0, nx, 1):
-            for y in range(ny - 1, -1, -1) if dy == 2 else range(0, ny, 1):
-                own, here, ahead, count = (
-                    mask[x, y],
-                    meets[x + 1, y + 1, 1:],
-                    meets[x + dx, y + dy, dz:],
-                    counts[x, y],
-                )
-                if (dx, dy, dz) == (1, 1, 2):
-                    for z in range(nz - 1, -1, -1):
-                        here[z] = own[z] | ahead[z]
-                else:
-                    for z in range(nz):
-                        here[z] = own[z] | ahead[z]
-                for z in range(nz):
-                    count[z] += here[z]
-    return counts
+        # A run of one step's length depends only on the run before.
+        for done in range(0, stop - first, abs(step)):
+            length = min(abs(step), stop - first - done)
+            start = first + done if step < 0 else stop - done - length
+            for i in range(length):
+                here = np.uint64(start + i)
+                meets[here] = (kinds[here] >> 1 | meets[np.uint64(start + i + step)]) & kinds[here]
+        for i in range(counts.size):
+            counts[i] += meets[i]
+    return counts[first:stop].reshape(nx, ny + 1, nz + 1)[:, :ny, :nz].astype(np.float32)

@@ -170,7 +170,7 @@ def _without(image: np.ndarray, low_pass: Matrices) -> np.ndarray:
     return rest
 
 
-# These two compile in a fraction of the time that array expressions take.
+# It compiles in a fraction of the time that an array expression takes.
 @kernel
 def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     product = np.empty_like(first)
@@ -180,20 +180,12 @@ def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for i in range(first.size):
-        total += first[i] * second[i]
-    return total
-
-
-@kernel
 def _fields(template: Template, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far the parameters move the surface outwards, and what they add to the log of the uptake."""
     middle, size = (parameters.size + GLOBALS) // 2, template.depth_mm.size
     bumps, patterns = parameters[GLOBALS:middle], parameters[middle:]
-    moves = filtered(bumps, template.basis) if _dot(bumps, bumps) else np.zeros(size, np.float32)
-    gains = filtered(patterns, template.basis) if _dot(patterns, patterns) else np.zeros(size, np.float32)
+    moves = filtered(bumps, template.basis) if np.dot(bumps, bumps) else np.zeros(size, np.float32)
+    gains = filtered(patterns, template.basis) if np.dot(patterns, patterns) else np.zeros(size, np.float32)
     for i in range(moves.size):
         moves[i] = parameters[SIZE] + template.bumpiness_mm * moves[i]
         gains[i] = parameters[LEVEL] + template.unevenness[i] * gains[i]
@@ -261,14 +253,14 @@ def jacobian_times(template: Template, optics: Optics, state: State, step: np.nd
     """How the image, its background's offset included, changes along a step of the parameters."""
     at = state.parameters
     change = _excess_change(template, state, step)
-    change = filtered(change, state.blur) if _dot(change, change) else np.zeros_like(state.spill)
+    change = filtered(change, state.blur) if np.dot(change, change) else np.zeros_like(state.spill)
     if step[TRANSAXIAL] or step[AXIAL]:
         wider = _blur_of(optics, at[TRANSAXIAL] + _NUDGE * step[TRANSAXIAL], at[AXIAL] + _NUDGE * step[AXIAL])
         nudged = filtered(_product(state.fractions, state.contrast), wider)
         for i in range(change.size):
             change[i] += (nudged[i] - state.blurred[i]) / np.float32(_NUDGE)
     inner = np.zeros_like(change)
-    if at[RINGING] and _dot(change, change):
+    if at[RINGING] and np.dot(change, change):
         for i in range(change.size):
             inner[i] = change[i] / state.hot[i]
         inner = _without(inner, optics.passband)
@@ -303,11 +295,11 @@ def _field_step(
     for index in (SIZE, LEVEL):
         direction[index] = 1
         change = _excess_change(template, state, direction)
-        scales[index] = 10 / (weight * _dot(change, filtered(change, twice_blur)) + 1)
+        scales[index] = 10 / (weight * np.dot(change, filtered(change, twice_blur)) + 1)
         direction[index] = 0
     before = 1.0
     for _ in range(_FIELD_STEPS):
-        size = _dot(left, _product(scales, left))
+        size = np.dot(left, _product(scales, left))
         if not size > 1e-3:
             break
         for i in range(step.size):
@@ -316,7 +308,7 @@ def _field_step(
         bent = _excess_change_back(template, state, pull)
         for i in range(step.size):
             bent[i] = weight * bent[i] + (direction[i] if i >= GLOBALS else 0)
-        share, before = size / max(_dot(direction, bent), 1e-30), size
+        share, before = size / max(np.dot(direction, bent), 1e-30), size
         for i in range(step.size):
             step[i] += share * direction[i]
             left[i] -= share * bent[i]
@@ -335,7 +327,11 @@ def _judged(
     for i in range(GLOBALS):
         for j in range(GLOBALS):
             cost += (parameters[i] - seen.mean[i]) * seen.precision[i, j] * (parameters[j] - seen.mean[j])
-    return state, residual, cost + _dot(residual, residual) + _dot(parameters[GLOBALS:], parameters[GLOBALS:])
+    return (
+        state,
+        residual,
+        cost + np.dot(residual, residual) + np.dot(parameters[GLOBALS:], parameters[GLOBALS:]),
+    )
 
 
 @kernel
@@ -358,14 +354,14 @@ def _newton_step(
     ]
     curvature, pull = np.empty((count, count)), np.empty(count)
     for i in range(count):
-        pull[i] = _dot(columns[i], residual) - _dot(directions[i, GLOBALS:], at[GLOBALS:])
+        pull[i] = np.dot(columns[i], residual) - np.dot(directions[i, GLOBALS:], at[GLOBALS:])
         for j in range(count):
-            curvature[i, j] = _dot(columns[i], columns[j])
+            curvature[i, j] = np.dot(columns[i], columns[j])
             if max(i, j) < GLOBALS:
                 curvature[i, j] += seen.precision[i, j]
                 pull[i] -= seen.precision[i, j] * (at[j] - seen.mean[j])
         curvature[i, i] += (
-            _dot(directions[i, GLOBALS:], directions[i, GLOBALS:]) + 1e-6 * curvature[i, i] + 1e-9
+            np.dot(directions[i, GLOBALS:], directions[i, GLOBALS:]) + 1e-6 * curvature[i, i] + 1e-9
         )
     covariance = np.linalg.inv(curvature)
     step[:] = 0

@@ -6,7 +6,7 @@ arrive padded and flattened, so that each neighbour is a fixed offset and every 
 
 import numpy as np
 
-from petjoint.kernels.compiling import kernel
+from petjoint.kernels.compiling import kernel, summing_kernel
 
 RUN_VOXELS = 256
 # A description this far from all others gets no weight: it marks padding.
@@ -43,7 +43,7 @@ def add_window(
                 totals[i] += weight * values[j]
 
 
-@kernel
+@summing_kernel
 def add_samples(patches: np.ndarray, voxels: np.ndarray, samples: np.ndarray, sums: np.ndarray) -> None:
     """Add to each of `voxels` the shared samples, whose rows are the two descriptions and the value."""
     firsts, seconds, values = samples[0], samples[1], samples[2]

@@ -1,26 +1,26 @@
 """Running kernels side by side. Work is cut up the same way for any thread count, so results agree."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
+from threading import Thread
 from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from petjoint.kernels.pool import Pool
 from petjoint.model.errors import PetjointError
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
-# Unset in the pool's own threads, so that nested work runs serially and cannot deadlock.
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool")
+_pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
 _native_libraries = cache(ThreadpoolController)
 
-_SLAB_VOXELS = 1 << 17
+_SLAB_VOXELS, _SMALL_VOXELS = 1 << 17, 6000
 
 
 def available_threads() -> int:
@@ -38,42 +38,58 @@ def thread_count(threads: int | None) -> int:
 @contextmanager
 def thread_pool(threads: int | None = None) -> Iterator[None]:
     """Give `parallel_map` that many threads. None keeps an enclosing pool, or else takes every CPU."""
-    if threads is None and _pool.get(False) is not False:
+    if threads is None and _pool.get():
         yield
         return
-    count = thread_count(threads)
-    pool = ThreadPoolExecutor(count) if count > 1 else None
-    token = _pool.set(pool)
+    count, pool = thread_count(threads), Pool()
+    token, helpers = _pool.set(pool), []
     try:
+        for _ in range(count - 1):
+            (helper := Thread(target=copy_context().run, args=[pool.serve])).start()
+            helpers.append(helper)
         # Threaded BLAS would compete with the pool, and its sums depend on its thread count.
         with _native_libraries().limit(limits=1, user_api="blas"):
             yield
     finally:
         _pool.reset(token)
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        pool.close()
+        for helper in helpers:
+            helper.join()
 
 
 def parallel_map(
     function: Callable[[Item], Returned], items: Iterable[Item], cost: Callable[[Item], float] | None = None
 ) -> list[Returned]:
     """Like `map`, on the enclosing `thread_pool` if there is one. The costliest items start first."""
-    items = list(items)
-    pool = _pool.get(None)
+    items, pool = list(items), _pool.get()
     if not pool or len(items) < 2:
         return [function(item) for item in items]
     order = sorted(range(len(items)), key=lambda index: -cost(items[index]) if cost else 0)
-    futures = {index: pool.submit(function, items[index]) for index in order}
-    return [futures[index].result() for index in range(len(items))]
+    results = pool.finish(pool.start((index, partial(function, items[index])) for index in order))
+    return [results[index] for index in range(len(items))]
 
 
-@contextmanager
-def meanwhile(task: Callable[[], object]) -> Iterator[None]:
-    """Do a task on one of the pool's threads during the block or, without a pool, after it."""
-    pool = _pool.get(None)
-    finish = pool.submit(task).result if pool else task
-    yield
-    finish()
+def map_by_size(
+    function: Callable[[Item], Returned], items: Sequence[Item], voxels: Callable[[Item], int]
+) -> list[Returned]:
+    """`parallel_map` for numpy's work on patches. Small ones would fight for the lock, so are one task."""
+    sizes = list(map(voxels, items))
+    small = [index for index, size in enumerate(sizes) if size < _SMALL_VOXELS]
+    groups = [small, *([index] for index, size in enumerate(sizes) if size >= _SMALL_VOXELS)]
+    done = parallel_map(
+        lambda group: {index: function(items[index]) for index in group},
+        groups,
+        lambda group: sum(sizes[index] for index in group),
+    )
+    results = {index: result for own in done for index, result in own.items()}
+    return [results[index] for index in range(len(items))]
+
+
+def in_background(task: Callable[[], Returned]) -> Callable[[], Returned]:
+    """Gives the task's result whenever it is called. A free thread starts on it before then."""
+    pool = _pool.get() or Pool()
+    batch = pool.start([(0, task)], is_long=True)
+    return lambda: pool.finish(batch)[0]
 
 
 def voxelwise(

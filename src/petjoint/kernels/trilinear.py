@@ -1,4 +1,4 @@
-"""Linear interpolation that also gives the slope."""
+"""Linear interpolation that also gives the slope. The image's edges extend outward."""
 
 import numpy as np
 
@@ -6,22 +6,34 @@ from petjoint.kernels.compiling import kernel
 
 
 @kernel
-def value_and_slope(image: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    """A row for each point: the value, and its slope along each axis. The image's edges extend outward."""
-    out = np.zeros((len(voxels), 4))
-    cell, part, moves = np.empty(3, np.int64), np.empty(3), np.empty(3)
-    for point in range(len(voxels)):
-        for axis in range(3):
-            place = min(max(voxels[point, axis], 0.0), image.shape[axis] - 1.000001)
-            cell[axis] = int(place)
-            part[axis], moves[axis] = place - cell[axis], place == voxels[point, axis]
-        for i in range(2):
-            for j in range(2):
-                for k in range(2):
-                    value = image[cell[0] + i, cell[1] + j, cell[2] + k]
-                    x, y, z = abs(1 - i - part[0]), abs(1 - j - part[1]), abs(1 - k - part[2])
-                    out[point, 0] += value * x * y * z
-                    out[point, 1] += value * (2 * i - 1) * y * z * moves[0]
-                    out[point, 2] += value * x * (2 * j - 1) * z * moves[1]
-                    out[point, 3] += value * x * y * (2 * k - 1) * moves[2]
-    return out
+def _cell(place: float, length: int) -> tuple[np.uint64, np.uint64, float, bool]:
+    """The voxels on either side, how far the place lies between them, and whether it is in the image."""
+    held = min(max(place, 0.0), length - 1.0)
+    return np.uint64(held), np.uint64(min(int(held) + 1, length - 1)), held - int(held), held == place
+
+
+@kernel
+def value_and_slope(image: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float, float]:
+    """At a place in voxels."""
+    (x0, x1, u, in_x), (y0, y1, v, in_y) = _cell(x, image.shape[0]), _cell(y, image.shape[1])
+    z0, z1, w, in_z = _cell(z, image.shape[2])
+    value = by_x = by_y = by_z = 0.0
+    for i, x_share, x_sign in (x0, 1 - u, -1), (x1, u, 1):
+        for j, y_share, y_sign in (y0, 1 - v, -1), (y1, v, 1):
+            rise = image[i, j, z1] - image[i, j, z0]
+            along = image[i, j, z0] + w * rise
+            value += along * x_share * y_share
+            by_x += along * x_sign * y_share
+            by_y += along * x_share * y_sign
+            by_z += rise * x_share * y_share
+    return value, by_x * in_x, by_y * in_y, by_z * in_z
+
+
+@kernel
+def values_at(image: np.ndarray, start: np.ndarray, spacing: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """At rows of points, for an image whose first voxel lies at `start`."""
+    values = np.empty(len(points))
+    for i in range(len(points)):
+        x, y = (points[i, 0] - start[0]) / spacing[0], (points[i, 1] - start[1]) / spacing[1]
+        values[i] = value_and_slope(image, x, y, (points[i, 2] - start[2]) / spacing[2])[0]
+    return values

@@ -5,8 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from petjoint.kernels.blur import blur
-from petjoint.kernels.threads import parallel_map
+from petjoint.kernels.blur import blurred
+from petjoint.kernels.threads import map_by_size
 from petjoint.lesions.fitting.lesions import FittedLesion, Lesions
 from petjoint.lesions.fitting.site import HIDDEN
 from petjoint.model.psf import FWHM_PER_SIGMA
@@ -31,12 +31,11 @@ def well_pictured(scene: Scene, lesions: Lesions) -> Lesions:
     def is_well_pictured(lesion: FittedLesion) -> bool:
         box, near = lesion.box, lesion.site.own & (lesion.site.away < HIDDEN)
         model = lesion.background + spill[box]
-        residual = blur(scene.measured[box] - model, lesions.sigma_vox / 2)[near]
+        residual = blurred(scene.measured[box] - model, lesions.sigma_vox, 0.5)[near]
         variance = noise.transform.variance(model[near]) * noise.local_sd[box][near] ** 2
         allowed = _MOST_LEFT + _CHANCE * np.sqrt(resolution_vox / residual.size)
         allowed *= 1 + (lesion.mean / scene.soft_tissue / _RINGING_UPTAKE) ** 2
         return bool(residual @ residual <= allowed * of_noise * variance.sum())
 
-    return replace(
-        lesions, members=tuple(compress(lesions.members, parallel_map(is_well_pictured, lesions.members)))
-    )
+    verdicts = map_by_size(is_well_pictured, lesions.members, lambda each: each.spill.size)
+    return replace(lesions, members=tuple(compress(lesions.members, verdicts)))

@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine
 
-from petjoint.kernels.threads import parallel_map
-from petjoint.lesions.edits.locating import union_in
+from petjoint.kernels.threads import map_by_size
 from petjoint.lesions.estimates import Estimate
 from petjoint.lesions.unfitted import NOT_FITTED
 from petjoint.measures.harmonising import as_measured
 from petjoint.measures.thresholds import threshold_volumes_ml, threshold_volumes_within_ml
 from petjoint.measures.uptake import uptake_in
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch
+from petjoint.model.patch import Patch, union_in
 from petjoint.model.region import Region, told_apart
 from petjoint.model.result import Lesion
 
@@ -53,7 +52,7 @@ def tabulate(scan: Image, findings: Sequence[Finding], within: Sequence[Region] 
     if within:
         # Thresholds stop at the regions' border, as they do at a neighbour.
         labels |= ~union_in(Patch.whole(labels).box, [region.mask for region in within])
-    rows = parallel_map(lambda finding: _row(scan, finding, labels), findings)
+    rows = map_by_size(partial(_row, scan, labels), findings, lambda each: each.estimate.mask.values.size)
     if not (regions := told_apart(within)):
         return rows
     return [
@@ -69,7 +68,7 @@ def _holder(mask: Patch, regions: Mapping[str, Region]) -> str:
     return max(shares, key=shares.__getitem__) if any(shares.values()) else ""
 
 
-def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
+def _row(scan: Image, labels: np.ndarray, finding: Finding) -> Lesion:
     estimate = finding.estimate
     measured = uptake_in(scan, estimate.mask)
     by_threshold: dict[str, Any] = {}
@@ -79,7 +78,7 @@ def _row(scan: Image, finding: Finding, labels: np.ndarray) -> Lesion:
         measured = replace(measured, mean=float(np.average(scan.data[shares.box], weights=shares.values)))
     elif not (finding.excluded and NOT_FITTED in estimate.flags):
         by_threshold |= threshold_volumes_ml(scan, estimate.mask, labels=labels, uptake=measured)
-    x_mm, y_mm, z_mm = apply_affine(scan.affine, estimate.centre_vox).tolist()
+    x_mm, y_mm, z_mm, _ = (scan.affine @ (*estimate.centre_vox, 1)).tolist()
     return Lesion(
         label=finding.label,
         name=finding.name,

@@ -97,11 +97,11 @@ def _outlines(scan: Image, mask: Patch, labels: np.ndarray | None, uptake: Uptak
 
     owners = np.zeros(values.shape, np.uint8)
     if labels is not None:
-        owners[labels[box] != 0] = FOREIGN
+        owners += (labels[box] != 0) * np.uint8(FOREIGN)
     owners[inside] = OWN
     lowest = min((level for level in levels.values() if level > background), default=np.inf)
     candidates = np.flatnonzero(values >= lowest)
-    order = candidates[np.argsort(-values.ravel()[candidates], kind="stable")]
+    order = candidates[(-values.take(candidates)).argsort(kind="stable")]
     joining = joining_levels(values, owners, order, _NEIGHBOUR_RISE)
 
     flood = max(background, _highest_at_rim(joining, box, scan.data.shape))
@@ -122,7 +122,7 @@ def _levels(scan: Image, uptake: Uptake, background: float) -> dict[str, float]:
 def _highest_at_rim(joining: np.ndarray, box: Box, shape: tuple[int, ...]) -> float:
     """The threshold at which the lesion would leave the box. The image's own edge stops nothing."""
     faces = [
-        joining.take(end, axis)
+        joining.swapaxes(0, axis)[end]
         for axis, side in enumerate(box)
         for end, is_open in ((0, side.start > 0), (-1, side.stop < shape[axis]))
         if is_open

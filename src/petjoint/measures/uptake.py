@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy import fft
 
 from petjoint.measures.peak_sphere import peak_ml_of
@@ -13,6 +14,8 @@ from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_
 
 _CHORDS_PER_RADIUS = 100
 _TILE_VOX, _TILE_SPHERES = 32, 3
+# Beyond this many, a Fourier transform is faster.
+_MOST_PRODUCTS = 50_000
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,19 @@ def _peak(scan: Image, mask: Patch) -> float:
         around, wanted = scan.data[box].astype(float), inside.shape + 2 * reach
         if (around.shape != wanted).any():
             around = np.pad(around, np.column_stack([missing, wanted - missing - box_shape(box)]), "edge")
-        padded = tuple(fft.next_fast_len(length, real=True) for length in around.shape)
-        means = fft.irfftn(fft.rfftn(around, padded) * _sphere_spectrum(radii_vox, padded), padded)
-        peak = max(peak, min(float(means[box_between(2 * reach, wanted)][inside].max()), hottest))
+        peak = max(peak, min(float(_sphere_means(around, inside, radii_vox).max()), hottest))
     return peak
+
+
+def _sphere_means(around: np.ndarray, inside: np.ndarray, radii_vox: tuple[float, ...]) -> np.ndarray:
+    """At the voxels of a mask, from an image that reaches the sphere's radius beyond its box."""
+    weights = _sphere_weights(radii_vox)
+    if np.count_nonzero(inside) * weights.size < _MOST_PRODUCTS:
+        windows = as_strided(around, inside.shape + weights.shape, around.strides * 2)[inside]
+        return windows.reshape(-1, weights.size) @ weights.ravel()
+    padded = tuple(fft.next_fast_len(length, real=True) for length in around.shape)
+    means = fft.irfftn(fft.rfftn(around, padded) * _sphere_spectrum(radii_vox, padded), padded)
+    return means[box_between(np.subtract(weights.shape, 1), around.shape)][inside]
 
 
 @lru_cache(maxsize=16)

@@ -13,8 +13,11 @@ from petjoint.model.image import Box, Image
 
 
 def box_between(start: Sequence[int] | np.ndarray, stop: Sequence[int] | np.ndarray) -> Box:
-    x, y, z = (slice(int(first), int(last)) for first, last in zip(start, stop, strict=True))
-    return x, y, z
+    return (
+        slice(int(start[0]), int(stop[0])),
+        slice(int(start[1]), int(stop[1])),
+        slice(int(start[2]), int(stop[2])),
+    )
 
 
 def box_start(box: Box) -> np.ndarray:
@@ -22,14 +25,17 @@ def box_start(box: Box) -> np.ndarray:
 
 
 def box_shape(box: Box) -> tuple[int, ...]:
-    return tuple(side.stop - side.start for side in box)
+    return tuple([side.stop - side.start for side in box])
 
 
 def grow_box(box: Box, margin_vox: int | np.ndarray, shape: Sequence[int]) -> Box:
     """The box with a margin on every side, kept within an image of that shape."""
-    start = box_start(box)
-    stop = start + box_shape(box)
-    return box_between(np.maximum(start - margin_vox, 0), np.minimum(stop + margin_vox, shape[:3]))
+    margins = margin_vox.tolist() if isinstance(margin_vox, np.ndarray) else [margin_vox] * 3
+    x, y, z = [
+        slice(int(max(side.start - margin, 0)), int(min(side.stop + margin, length)))
+        for side, margin, length in zip(box, margins, shape, strict=False)
+    ]
+    return x, y, z
 
 
 def box_around(mask: np.ndarray) -> Box:
@@ -46,16 +52,14 @@ def corners(sides: Sequence[float] | np.ndarray) -> np.ndarray:
 
 def shared_boxes(first: Box, second: Box) -> tuple[Box, Box] | None:
     """Where two boxes overlap, as an index into the first and one into the second."""
-    start = [max(a.start, b.start) for a, b in zip(first, second, strict=True)]
-    stop = [min(a.stop, b.stop) for a, b in zip(first, second, strict=True)]
-    if any(low >= high for low, high in zip(start, stop, strict=True)):
-        return None
-    x, y, z, u, v, w = (
-        slice(low - side.start, high - side.start)
-        for box in (first, second)
-        for low, high, side in zip(start, stop, box, strict=True)
-    )
-    return (x, y, z), (u, v, w)
+    in_first, in_second = [], []
+    for one, other in zip(first, second, strict=True):
+        low, high = max(one.start, other.start), min(one.stop, other.stop)
+        if low >= high:
+            return None
+        in_first.append(slice(low - one.start, high - one.start))
+        in_second.append(slice(low - other.start, high - other.start))
+    return (in_first[0], in_first[1], in_first[2]), (in_second[0], in_second[1], in_second[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +106,22 @@ def _turn(*affines: bytes) -> np.ndarray:
     return orientations.ornt_transform(source, target)
 
 
+def union_in(box: Box, masks: Sequence[Patch]) -> np.ndarray:
+    union = np.zeros(box_shape(box), bool)
+    for mask in masks:
+        if shared := shared_boxes(box, mask.box):
+            union[shared[0]] |= mask.values[shared[1]]
+    return union
+
+
 def added_up(patches: Sequence[Patch]) -> Patch:
     """Their sum or, for masks, their union."""
-    box = box_between(
-        np.min([box_start(patch.box) for patch in patches], axis=0),
-        np.max([box_start(patch.box) + patch.values.shape for patch in patches], axis=0),
-    )
-    values = patches[0].within(box)
-    for patch in patches[1:]:
-        values += patch.within(box)
-    return Patch(box, values)
+    if len(patches) == 1:
+        return patches[0]
+    starts = np.array([box_start(patch.box) for patch in patches])
+    stops = starts + [patch.values.shape for patch in patches]
+    first = starts.min(axis=0)
+    values = np.zeros(stops.max(axis=0) - first, patches[0].values.dtype)
+    for patch, start, stop in zip(patches, starts - first, stops - first, strict=True):
+        values[box_between(start, stop)] += patch.values
+    return Patch.at(first, values)

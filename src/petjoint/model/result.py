@@ -90,7 +90,7 @@ class LiverReference:
 
 @dataclass(frozen=True)
 class Iteration:
-    """The lesions' overlap with those of the iteration before, and the share of the correction applied."""
+    """The classes' overlap with those of the iteration before, and the share of the correction applied."""
 
     dice: float
     correction_weight: float

@@ -27,7 +27,7 @@ class Settings:
         The largest share of the partial volume correction that an iteration before the last may apply. This
         and the next two are for studying the method; scans do not need them changed.
     stop_dice
-        The loop ends when the lesions of two successive iterations overlap by more than this.
+        The loop ends when the uptake classes of two successive iterations have a Dice above this.
     max_iterations
         The loop ends after this many iterations at the latest.
     """

@@ -8,7 +8,7 @@ Size = TypeVar("Size", float, np.ndarray)
 
 
 def sphere_radius_mm(volume_ml: Size) -> Size:
-    return np.cbrt(750 / np.pi * volume_ml)
+    return (750 / np.pi * volume_ml) ** (1 / 3)
 
 
 def sphere_volume_ml(diameter_mm: float) -> float:

@@ -1,6 +1,7 @@
 """Telling the body from the air around it, whatever the image's scale."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -50,7 +51,13 @@ class Body:
 def sample(values: np.ndarray, size: int = _SAMPLE_SIZE) -> np.ndarray:
     """A seeded sample of an array, for statistics that do not need every voxel."""
     flat = values.ravel()
-    return flat if flat.size <= size else flat[np.random.default_rng(0).integers(flat.size, size=size)]
+    return flat if flat.size <= size else flat[_drawn(flat.size, size)]
+
+
+@lru_cache(maxsize=2)
+def _drawn(voxels: int, size: int) -> np.ndarray:
+    """In order, which is faster to read."""
+    return np.sort(np.random.default_rng(0).integers(voxels, size=size))
 
 
 def find_body(image: np.ndarray) -> Body:
@@ -71,7 +78,7 @@ def _typical_tissue(smooth: np.ndarray) -> float:
     Air fills more of the image than tissue does, but is speckled or steep for its level, and hardly counts.
     """
     flat = smooth.ravel()
-    voxels = np.random.default_rng(0).integers(flat.size, size=_SAMPLE_SIZE)
+    voxels = _drawn(flat.size, _SAMPLE_SIZE)
     voxels = voxels[flat[voxels] > 0] if (flat[voxels] > 0).any() else np.flatnonzero(flat > 0)
     if not voxels.size:
         raise PetjointError("The image has no positive uptake. Check that it is a reconstructed PET scan.")

@@ -45,6 +45,10 @@ class Classes:
     density: np.ndarray
     noise_sd: float
 
+    def dice(self, first: np.ndarray, second: np.ndarray) -> float:
+        """How well two images overlap once they are divided into these classes, over all the classes."""
+        return float(np.mean(np.equal(*np.searchsorted(self.thresholds, (first, second)))))
+
 
 def geodesic_similarity(density: np.ndarray) -> np.ndarray:
     """Bins are alike if they are close, and if the histogram's curve between them is short."""

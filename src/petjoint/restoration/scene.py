@@ -9,7 +9,7 @@ import numpy as np
 from petjoint.kernels.blur import blur
 from petjoint.kernels.threads import voxelwise
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_start
+from petjoint.model.patch import Patch
 from petjoint.model.units import Unit
 from petjoint.restoration.anscombe import Anscombe
 from petjoint.restoration.body import BODY_SHARE, Body, find_body, sample
@@ -71,14 +71,14 @@ class Scene:
     def shape(self) -> tuple[int, ...]:
         return self.measured.shape
 
-    @property
+    @cached_property
     def voxel_ml(self) -> float:
         return float(self.spacing_mm.prod()) / 1000
 
     @property
     def air(self) -> float:
         """Less uptake than this is no tissue, not even lung."""
-        return _LEAST_TISSUE * min(self.soft_tissue, 1)
+        return _LEAST_TISSUE * min(self.soft_tissue, 1.0)
 
     @property
     def has_noisy_air(self) -> bool:
@@ -104,7 +104,11 @@ class Scene:
 
     def place(self, patch: Patch) -> Patch:
         """A patch of the scene as a patch of the whole image."""
-        return Patch.at(box_start(self.body.box) + box_start(patch.box), patch.values)
+        x, y, z = [
+            slice(at.start + own.start, at.start + own.stop)
+            for at, own in zip(self.body.box, patch.box, strict=True)
+        ]
+        return Patch((x, y, z), patch.values)
 
     def restore(self, image: np.ndarray, outside: np.ndarray) -> np.ndarray:
         """An image of the scene in the scan's unit, set into a copy of a whole image."""

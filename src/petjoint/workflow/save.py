@@ -1,6 +1,8 @@
 """From a result to its folder."""
 
+from collections.abc import Callable
 from dataclasses import asdict, fields, replace
+from operator import call
 from pathlib import Path
 
 from petjoint.io.images.formats import write_image_file
@@ -10,7 +12,7 @@ from petjoint.io.results.given import write_given
 from petjoint.io.results.listing import written_before
 from petjoint.io.results.run_folder import write_result
 from petjoint.io.tables import write_table
-from petjoint.kernels.threads import thread_pool
+from petjoint.kernels.threads import parallel_map, thread_pool
 from petjoint.model.result import CurvePoint, Result
 
 
@@ -26,7 +28,7 @@ def save_again(result: Result, folder: Path, page: str) -> None:
     """Replace a static scan's result with the one that its review now gives, and that result's page."""
     with output_folder(folder, "run", shared=True) as staging:
         Rerun(result.scan, has_edits=True).save(staging)
-        _write(result, staging, page)
+        _write(result, staging, lambda: page)
         if "lesions.nrrd" in written_before(folder):
             write_image_file(result.lesions, staging / "lesions.nrrd")
 
@@ -45,12 +47,14 @@ def write_files(result: Result, folder: Path, *, dicom: bool, cohort_id: str = "
             columns = [field.name for field in fields(CurvePoint)]
             write_table(folder / "curves.csv", columns, map(asdict, result.curves))
         shown = replace(result.of_sum or result, warnings=warnings, provenance=result.provenance)
-        page = RunPage(shown, cohort_id).html()
-        _write(replace(result, warnings=warnings), folder, page)
+        _write(replace(result, warnings=warnings), folder, lambda: RunPage(shown, cohort_id).html())
     return warnings
 
 
-def _write(result: Result, folder: Path, page: str) -> None:
-    write_result(result, folder)
-    write_given(result.given, result.scan, folder)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+def _write(result: Result, folder: Path, page: Callable[[], str]) -> None:
+    tasks = (
+        lambda: (folder / "report.html").write_text(page(), encoding="utf-8"),
+        lambda: write_result(result, folder),
+        lambda: write_given(result.given, result.scan, folder),
+    )
+    parallel_map(call, tasks)

@@ -1,18 +1,20 @@
 """The joint solution in three stages, so that a review repeats only what its edits change."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from operator import call
 
 import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
-from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
-from petjoint.kernels.threads import meanwhile
+from petjoint.joint import Draft, SolvedScene, Steps, first_draft, fit_lesions, solve
+from petjoint.kernels.threads import in_background, parallel_map
 from petjoint.lesions.detection.mild_organs import without_organs
 from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
+from petjoint.lesions.fitting.lesions import Lesions
+from petjoint.lesions.resolution import remarks_on_psf
 from petjoint.lesions.unfitted import organ_estimates
 from petjoint.measures.lesion_table import label_map, tabulate
 from petjoint.model.edits import Edits, LeftOut
@@ -48,8 +50,8 @@ class Case:
     given: Given
 
     @cached_property
-    def anatomy(self) -> Anatomy:
-        return Anatomy.of(self.working, self.given.regions.get("organs", ()))
+    def anatomy(self) -> Callable[[], Anatomy]:
+        return in_background(partial(Anatomy.of, self.working, self.given.regions.get("organs", ())))
 
     @cached_property
     def binning(self) -> Binning:
@@ -61,22 +63,15 @@ class Case:
 
     def draft(self) -> Draft:
         """What no edit changes."""
-        scene = Scene.of(self.binned)
+        anatomy, scene = self.anatomy, Scene.of(self.binned)
         some = sample(scene.smooth)
         if some.sum() < _LEAST_NET_UPTAKE * np.abs(some).sum():
             raise PetjointError(
                 "The image is about as much negative as positive. Check that it is a reconstructed PET scan."
             )
-
-        def outliner(*inputs: Any) -> list[Patch]:
-            """The search for outlines and that for organs are each mostly serial, and so run side by side."""
-            with meanwhile(lambda: self.anatomy):
-                return self.steps.outliner(*inputs)
-
-        draft = first_draft(scene, self.given.psf, self.settings, replace(self.steps, outliner=outliner))
-
+        draft = first_draft(scene, self.given.psf, self.settings, self.steps)
         judge = partial(
-            are_organs, anatomy=self.anatomy, place=lambda mask: self.binning.fine_mask(scene.place(mask))
+            are_organs, anatomy=anatomy(), place=lambda mask: self.binning.fine_mask(scene.place(mask))
         )
         outlines, organs = without_organs(draft.outlines, draft.denoised, judge)
         draft, drawn = replace(draft, outlines=outlines, organs=organs), self.given.regions.get("outlines")
@@ -87,9 +82,11 @@ class Case:
         own, scene = edits.edits if edits else (), draft.scene
         first = Outlines(draft.outlines, draft.fixed, draft.organs)
         edited, made = edit_outlines(own, first, scene, self.binned.affine, draft.denoised, draft.psf)
-        solved = solve(replace(draft, outlines=edited.lesions, fixed=edited.fixed), self.settings, self.steps)
+        lesions = fit_lesions(replace(draft, outlines=edited.lesions, fixed=edited.fixed))
+        solved = in_background(partial(solve, draft, lesions, self.steps))
         drawn = dict(zip(draft.fixed, self.given.regions.get("outlines", ()), strict=True))
-        return Fitted(self, scene, solved, edited.organs, made, [drawn.get(each) for each in edited.fixed])
+        regions = [drawn.get(each) for each in edited.fixed]
+        return Fitted(self, scene, lesions, solved, edited.organs, made, regions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +98,8 @@ class Fitted:
 
     case: Case
     scene: Scene
-    solved: SolvedScene
+    lesions: Lesions
+    solved: Callable[[], SolvedScene]
     organs: Sequence[Patch]
     made: list[np.ndarray]
     drawn: list[Region | None]
@@ -109,7 +107,7 @@ class Fitted:
     @cached_property
     def _judged(self) -> tuple[list[Estimate], dict[Estimate, LeftOut]]:
         """The lesions, and those of them that do not count until a review counts them."""
-        scene, lesions, binning = self.scene, self.solved.lesions, self.case.binning
+        scene, lesions, binning = self.scene, self.lesions, self.case.binning
         estimates = estimate_lesions(scene, lesions)
         estimates += organ_estimates(self.organs, lesions, scene)
         if binning:
@@ -119,43 +117,52 @@ class Fitted:
             held = (index for index, each in enumerate(lesions.members) if each.site.is_fixed)
             regions = {index: region for index, region in zip(held, self.drawn, strict=True) if region}
             estimates = as_drawn(estimates, regions, self.case.working)
-        return without_normal(estimates, self.case.anatomy, keep_normal=self.case.settings.keep_normal)
+        return without_normal(estimates, self.case.anatomy(), keep_normal=self.case.settings.keep_normal)
 
     @cached_property
     def _images(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scene, solved, binning, measured = self.scene, self.solved, self.case.binning, self.case.working.data
-        is_denoised = solved.denoised is not scene.measured
+        scene, solved, binning = self.scene, self.solved(), self.case.binning
+        measured, is_denoised = self.case.working.data, solved.denoised is not scene.measured
         air = scene.body.smooth if is_denoised else self.case.binned.data
+
+        def restored(image: np.ndarray, degree: int) -> np.ndarray:
+            return masked_as(binning.fine(scene.restore(image, air), degree), measured)
+
         # A cubic spline keeps the resolution, but would ring at the corrected image's sharp edges.
-        denoised = binning.fine(scene.restore(solved.denoised, air), 3) if is_denoised else measured.copy()
-        corrected = binning.fine(scene.restore(solved.corrected, air), 1)
-        classes = binning.fine(scene.restore_classes(solved.classes.labels), 0)
-        return masked_as(denoised, measured), masked_as(corrected, measured), classes
+        tasks = (
+            lambda: binning.fine(scene.restore_classes(solved.classes.labels), 0),
+            lambda: restored(solved.denoised, 3) if is_denoised else measured.copy(),
+            lambda: restored(solved.corrected, 1),
+        )
+        classes, denoised, corrected = parallel_map(call, tasks)
+        return denoised, corrected, classes
 
     def painted(self, values: Iterable[np.ndarray]) -> np.ndarray:
         """An image in the working layout, from a flat image of each fitted lesion's inner box."""
-        image = np.zeros(self.case.binned.data.shape, np.float32)
-        for lesion, own in zip(self.solved.lesions.members, values, strict=True):
-            patch = self.scene.place(lesion.site.patch(own * (lesion.crisp > 0)))
+        image = np.zeros(self.case.working.data.shape, np.float32)
+        for lesion, own in zip(self.lesions.members, values, strict=True):
+            patch = self.case.binning.fine_mask(self.scene.place(lesion.site.patch(own * (lesion.crisp > 0))))
             image[patch.box] += patch.values
-        return self.case.binning.fine(image, 0)
+        return image
 
     @cached_property
     def _uptake(self) -> np.ndarray:
-        return self.painted(each.uptake * self.scene.body.level for each in self.solved.lesions.members)
+        return self.painted(each.uptake * self.scene.body.level for each in self.lesions.members)
 
     def _uptake_of(self, estimate: Estimate) -> Patch:
         """The fitted uptake where there is one, scaled so that it gives the row's mean."""
         fractions, mean = estimate.fractions, estimate.mean.value
         uptake = np.where(self._uptake[fractions.box] > 0, self._uptake[fractions.box], np.float32(mean))
-        return Patch(fractions.box, uptake * float(mean / np.average(uptake, weights=fractions.values)))
+        return Patch(
+            fractions.box, uptake * float(mean * fractions.values.sum() / np.vdot(uptake, fractions.values))
+        )
 
     def result(self, edits: Edits | None) -> Result:
         """The edits must change the outlines as those did that this was fitted with."""
-        scene, solved, scan, working = self.scene, self.solved, self.case.scan, self.case.working
-        given, psf, anatomy = replace(self.case.given, edits=edits), solved.lesions.psf, self.case.anatomy
+        scene, scan, working = self.scene, self.case.scan, self.case.working
+        given, psf, anatomy = replace(self.case.given, edits=edits), self.lesions.psf, self.case.anatomy()
         estimates, left_out = self._judged
-        denoised, corrected, classes = self._images
+        (denoised, corrected, classes), solved = self._images, self.solved()
         verdict = verdict_on(
             estimates, replace(working, data=denoised), corrected, psf, given, self.made, left_out
         )
@@ -193,6 +200,7 @@ class Fitted:
                 *given.notes,
                 *(() if scene.noise is not None else (NOT_DENOISED,)),
                 *((_TIGHT_CROP,) if is_tight and not rows else ()),
+                *remarks_on_psf(scene, self.lesions),
                 *solved.warnings,
                 *remarks_on_mild(rows),
                 *anatomy.warnings(liver, leaves_out=not self.case.settings.keep_normal),

@@ -1,5 +1,7 @@
 """Choosing among candidates that lie inside each other: a tumour with hot spots, or foci in an organ."""
 
+from itertools import filterfalse
+
 import numpy as np
 
 from petjoint.kernels.blur import blur
@@ -13,7 +15,7 @@ from petjoint.lesions.detection.mild_organs import (
     is_like_a_liver,
 )
 from petjoint.lesions.detection.tracing import trace
-from petjoint.model.patch import Patch
+from petjoint.model.patch import Patch, union_in
 from petjoint.model.psf import Psf
 from petjoint.restoration.scene import Scene
 
@@ -53,14 +55,12 @@ def find_outlines(scene: Scene, denoised: np.ndarray, psf: Psf) -> list[Patch]:
         is_cluster = sum(each.count for each in apart) > _CLUSTER_SHARE * region.count
         if is_cluster or (is_mild and volume_ml > LARGEST_LIVER_ML):
             return inner
-        rest = [each for each in inner if each not in apart]
+        rest = [each for each in inner if each.mean <= least_apart]
         outlines = []
         for mask in [region] if may_be_liver else trace(candidate, scene, image, fwhm_vox):
-            values = mask.values.copy()
-            for each in apart:
-                values &= ~each.within(mask.box)
-            foci = tuple(each for each in rest if 2 * mask.within(each.box)[each.values].sum() > each.count)
-            rest = [each for each in rest if each not in foci]
+            values = mask.values & ~union_in(mask.box, apart)
+            is_held = {each: 2 * mask.within(each.box)[each.values].sum() > each.count for each in rest}
+            foci, rest = tuple(filter(is_held.get, rest)), list(filterfalse(is_held.get, rest))
             outlines.append(
                 Outline(mask.box, values, candidate.contrast, candidate.mean, is_mild, may_be_liver, foci)
             )

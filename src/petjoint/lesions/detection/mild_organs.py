@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from scipy import ndimage
 
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.morphology import distance_from, flood, voxels_of
+from petjoint.kernels.picking import picked, ranked
 from petjoint.lesions.detection.outlines import tight
-from petjoint.model.patch import Patch, box_start
+from petjoint.model.patch import Patch, box_start, union_in
 
 # In multiples of soft tissue: no organ that can hide a lesion is hotter than this.
 MILD_UPTAKE = 7.0
@@ -18,8 +20,7 @@ _LEAST_LIVER_ML, LARGEST_LIVER_ML = 400, 5000
 _LIVER_UPTAKE, _LIVER_UPTAKE_PER_L2 = 2.3, 0.9
 # Large tumours are uneven, so a region whose upper half varies by less than this share may be hotter still.
 _EVEN_SPREAD, _EVEN_LEEWAY = 0.08, 1.5
-# An outline is judged whole, and then without its hottest part, which may be a lesion that joined it.
-_TRIALS = 2
+_FLANK_VOX = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +52,7 @@ class Outline(Patch):
         while 2 * sum(focus.count for focus in foci) > self.count:
             largest = max(foci, key=lambda focus: focus.count)
             foci = (*(focus for focus in foci if focus is not largest), *largest.foci)
-        rest = self.values.copy()
-        for focus in foci:
-            rest &= ~focus.within(self.box)
-        return rest
+        return ~union_in(self.box, foci) & self.values
 
 
 def is_even(uptakes: np.ndarray) -> bool:
@@ -74,18 +72,30 @@ def is_like_a_liver(mean: float, volume_ml: float, *, is_even: bool) -> bool:
 
 def _with_hottest_apart(outline: Outline, image: np.ndarray) -> Outline | None:
     """The outline with its hottest part as one more focus, unless that is all that there is to it."""
-    rest, uptakes = outline.rest, image[outline.box]
-    if not rest.any():
-        return None
-    peak = np.unravel_index(np.where(rest, uptakes, -np.inf).argmax(), rest.shape)
-    pieces = ndimage.label(rest & (uptakes >= (uptakes[peak] + np.median(uptakes[rest])) / 2))[0]
-    part = pieces == pieces[peak]
-    if 2 * np.count_nonzero(rest & ~ndimage.binary_dilation(part, iterations=2)) < outline.count:
+    part, left = _hottest_part(outline.rest.copy(), image[outline.box].copy())
+    if 2 * left < outline.count or not left:
         return None
     focus = tight(part, box_start(outline.box))
     return replace(
         outline, foci=(*outline.foci, replace(outline, box=focus.box, values=focus.values, foci=()))
     )
+
+
+@kernel
+def _hottest_part(mask: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, int]:
+    """The peak, down to halfway to the median, and how many of the mask's voxels lie clear of that."""
+    uptakes, above, part = picked(image, mask), mask.copy(), np.zeros_like(mask)
+    if not uptakes.size:
+        return part, 0
+    voxels, top = voxels_of(mask), uptakes.argmax()
+    peak = np.int64(voxels[top, 0]), np.int64(voxels[top, 1]), np.int64(voxels[top, 2])
+    level = (image[peak] + ranked(uptakes, 0.5)) / 2
+    for i in range(mask.size):
+        above.flat[i] &= image.flat[i] >= level
+    for x, y, z in flood(above, peak, voxels):
+        part[x, y, z] = True
+    away = picked(distance_from(part, np.full(3, _FLANK_VOX), np.ones(3)), mask)
+    return part, (away > _FLANK_VOX).sum()
 
 
 def _by_size(outlines: Sequence[Outline]) -> list[bool]:
@@ -105,16 +115,13 @@ def without_organs(
     lesions: list[Outline] = []
     organs: list[Outline] = []
     while waiting:
-        found: dict[Outline, Outline] = {}
-        trials = {each: each for each in waiting if each.is_mild}
-        for _ in range(_TRIALS):
-            found |= compress(trials.items(), are_organs(list(trials.values())))
-            rest = (
-                (each, _with_hottest_apart(trial, image))
-                for each, trial in trials.items()
-                if each not in found
-            )
-            trials = {each: trial for each, trial in rest if trial}
+        mild = [each for each in waiting if each.is_mild]
+        found = {each: each for each in compress(mild, are_organs(mild))}
+        # The hottest part of the others may be a lesion that has joined an organ.
+        peeled = {
+            each: rest for each in mild if each not in found and (rest := _with_hottest_apart(each, image))
+        }
+        found |= compress(peeled.items(), are_organs(list(peeled.values())))
         lesions += [each for each in waiting if each not in found]
         organs += found.values()
         waiting = [focus for organ in found.values() for focus in organ.foci]

@@ -1,11 +1,12 @@
 """Drawing one lesion's outline in whole voxels."""
 
 import numpy as np
-from scipy import ndimage
 
-from petjoint.kernels.blur import blur
+from petjoint.kernels.blur import blurred
+from petjoint.kernels.compiling import kernel
 from petjoint.kernels.enclosure import blocked_directions
-from petjoint.model.patch import Patch, box_around, box_start
+from petjoint.kernels.morphology import extents, highest_near, labelled
+from petjoint.model.patch import Patch, box_around, box_between, box_start
 
 # In FWHM: how far from an edge its rim is looked for.
 _RIM_REACH = 1.0
@@ -23,6 +24,7 @@ def tight(mask: np.ndarray, start: np.ndarray) -> Patch:
     return Patch.at(start + box_start(box), mask[box].copy())
 
 
+@kernel
 def above_half_height(
     excess: np.ndarray, ridge: np.ndarray, territory: np.ndarray, fwhm_vox: np.ndarray
 ) -> np.ndarray:
@@ -30,31 +32,35 @@ def above_half_height(
 
     `ridge` is how far each stands above its own blur.
     """
-    size = 2 * np.maximum(np.round(_RIM_REACH * fwhm_vox), 1).astype(int) + 1
-    rim = ndimage.maximum_filter(excess * territory, size)
-    mask = territory & (excess > 0.5 * rim)
-    if np.count_nonzero(mask) > _UNEVEN_VOLUME * fwhm_vox.prod():
+    reach_vox = np.array([max(round(_RIM_REACH * each), 1) for each in fwhm_vox])
+    rim, mask = highest_near(excess * territory, reach_vox), np.empty_like(territory)
+    for i in range(mask.size):
+        mask.flat[i] = territory.flat[i] & (excess.flat[i] > 0.5 * rim.flat[i])
+    if mask.sum() > _UNEVEN_VOLUME * fwhm_vox.prod():
         # A faint stretch of rim beside a hot one is below half of that, but is still a ridge.
-        mask |= territory & (ridge > _RIDGE * rim)
+        for i in range(mask.size):
+            mask.flat[i] |= territory.flat[i] & (ridge.flat[i] > _RIDGE * rim.flat[i])
     return mask
 
 
+@kernel
 def fill_core(mask: np.ndarray) -> np.ndarray:
     """Add the voxels that have the mask in most directions, as a necrotic rim has wide gaps."""
-    blocked = blocked_directions(np.ascontiguousarray(mask))
-    filled = blocked >= _CORE_DIRECTIONS
-    if np.count_nonzero(filled) == np.count_nonzero(mask):
-        return mask
-    # So few directions can all chance on the bars of a cage, but not from the voxels around as well.
-    return mask | filled & (blur(blocked, (_CORE_BLUR_VOX,) * 3) > _CORE_DIRECTIONS - 1)
+    blocked, filled = blocked_directions(mask), mask.copy()
+    if (blocked >= _CORE_DIRECTIONS).sum() > mask.sum():
+        # So few directions can all chance on the bars of a cage, but not from the voxels around as well.
+        around = blurred(blocked, np.ones(3), _CORE_BLUR_VOX)
+        for i in range(mask.size):
+            filled.flat[i] |= (blocked.flat[i] >= _CORE_DIRECTIONS) & (around.flat[i] > _CORE_DIRECTIONS - 1)
+    return filled
 
 
 def pieces_of(mask: np.ndarray, start: np.ndarray) -> list[Patch]:
     """The mask's connected parts but for specks, given where its array starts in the image."""
-    labels = ndimage.label(mask)[0]
-    sizes = np.bincount(labels[mask])
+    labels, count = labelled(mask)
+    boxes, sizes = extents(labels, count)
     return [
-        Patch.at(start + box_start(box), labels[box] == label)
-        for label, box in enumerate(ndimage.find_objects(labels), 1)
-        if sizes[label] > _SPECK_SHARE * sizes.max()
+        Patch.at(start + box[:, 0], labels[box_between(*box.T)] == label)
+        for label, box in enumerate(boxes, 1)
+        if sizes[label - 1] > _SPECK_SHARE * sizes.max()
     ]

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.morphology import distance_from, highest_near
 from petjoint.model.patch import Patch
 
 # Two parts are two lesions if uptake between them falls below this share of the lower peak, and if
@@ -20,12 +22,10 @@ def split_at_necks(
     excess: np.ndarray, territory: np.ndarray, outline: np.ndarray, seed: np.ndarray, spacing_mm: np.ndarray
 ) -> list[Patch]:
     """Divide the territory around an outline among the lesions in it, each of which peaks in `seed`."""
-    heights = np.where(territory, excess, -np.inf)
-    summits, count = ndimage.label(
-        territory & seed & (heights == ndimage.maximum_filter(heights, 3)), np.ones((3,) * 3)
-    )
-    if count < 2:
+    is_summit = _summits(excess, territory, seed)
+    if np.count_nonzero(is_summit) < 2:
         return [Patch.whole(territory)]
+    summits, count = ndimage.label(is_summit, np.ones((3,) * 3))
     basins = watershed(-excess, summits, mask=territory).astype(np.intp)
     peaks = np.zeros(count + 1)
     peaks[summits[summits > 0]] = excess[summits > 0]
@@ -34,7 +34,8 @@ def split_at_necks(
     def radii_mm() -> np.ndarray:
         """That of the largest ball in each basin. It is worked out only if there is a deep saddle."""
         radii = np.zeros(count + 1)
-        np.maximum.at(radii, basins[outline], ndimage.distance_transform_edt(outline, spacing_mm)[outline])
+        depths_mm = distance_from(~outline, np.array(outline.shape), spacing_mm)
+        np.maximum.at(radii, basins[outline], depths_mm[outline])
         # The distances are to the centres of the voxels outside.
         return np.maximum(radii - spacing_mm.min() / 2, 0)
 
@@ -43,6 +44,16 @@ def split_at_necks(
     return [
         Patch(box, parts[box] == group) for group, box in enumerate(ndimage.find_objects(parts), 1) if box
     ]
+
+
+@kernel
+def _summits(excess: np.ndarray, territory: np.ndarray, seed: np.ndarray) -> np.ndarray:
+    heights, is_summit = excess.copy(), np.empty_like(seed)
+    for i in range(heights.size):
+        heights.flat[i] = heights.flat[i] if territory.flat[i] else -np.inf
+    for i, highest in enumerate(highest_near(heights, np.ones(3, np.int64)).ravel()):
+        is_summit.flat[i] = territory.flat[i] & seed.flat[i] & (heights.flat[i] == highest)
+    return is_summit
 
 
 def _borders(

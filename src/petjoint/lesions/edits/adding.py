@@ -8,9 +8,9 @@ from scipy import ndimage
 from skimage.segmentation import watershed
 
 from petjoint.lesions.detection.outlines import fill_core, tight
-from petjoint.lesions.edits.locating import Locator, box_at, union_in
+from petjoint.lesions.edits.locating import Locator, box_at
 from petjoint.lesions.fitting.lesions import LEAST_FWHM_VOX
-from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_box
+from petjoint.model.patch import Patch, box_between, box_shape, box_start, grow_box, union_in
 from petjoint.model.psf import Psf
 from petjoint.restoration.body import BODY_SHARE
 from petjoint.restoration.scene import Scene

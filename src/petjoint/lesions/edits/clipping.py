@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from petjoint.lesions.edits.locating import union_in
 from petjoint.lesions.estimates import Estimate
 from petjoint.model.edits import IN_EXCLUDED, OUTSIDE
 from petjoint.model.image import Image
-from petjoint.model.patch import Patch, box_start
+from petjoint.model.patch import Patch, box_start, union_in
 
 CLIPPED = "crosses a region's border"
 
@@ -24,6 +23,8 @@ def clipped(
     fwhm_mm: float,
 ) -> dict[str, Estimate]:
     """The lesion's parts by the reason to leave each out, which is empty for the part that counts."""
+    if not within and not exclude:
+        return {"": lesion}
     box, mask = lesion.mask.box, lesion.mask.values
     outside = ~union_in(box, within) if within else np.zeros(mask.shape, bool)
     struck = union_in(box, exclude)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from petjoint.model.image import Box
-from petjoint.model.patch import Patch, box_between, box_shape, box_start, shared_boxes
+from petjoint.model.patch import Patch, box_between, box_start
 from petjoint.model.psf import Psf
 
 
@@ -34,14 +34,6 @@ class Locator:
 
 def box_at(point: np.ndarray, reach_vox: np.ndarray) -> Box:
     return box_between(np.floor(point - reach_vox), np.ceil(point + reach_vox) + 1)
-
-
-def union_in(box: Box, masks: Sequence[Patch]) -> np.ndarray:
-    union = np.zeros(box_shape(box), bool)
-    for mask in masks:
-        if shared := shared_boxes(box, mask.box):
-            union[shared[0]] |= mask.values[shared[1]]
-    return union
 
 
 def heart_of(mask: Patch, image: np.ndarray) -> np.ndarray:

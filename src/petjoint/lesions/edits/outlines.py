@@ -7,10 +7,10 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from petjoint.lesions.edits.adding import outline_at
-from petjoint.lesions.edits.locating import Locator, heart_of, union_in
+from petjoint.lesions.edits.locating import Locator, heart_of
 from petjoint.lesions.edits.reshaping import cut, resized, split
 from petjoint.model.edits import RESHAPING, Edit
-from petjoint.model.patch import Patch, box_between, box_start
+from petjoint.model.patch import Patch, box_between, box_start, union_in
 from petjoint.model.psf import Psf
 from petjoint.restoration.scene import Scene
 

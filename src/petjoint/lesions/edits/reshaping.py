@@ -6,8 +6,7 @@ from scipy.spatial import KDTree
 from skimage.segmentation import watershed
 
 from petjoint.lesions.detection.outlines import tight
-from petjoint.lesions.edits.locating import union_in
-from petjoint.model.patch import Patch, box_start, grow_box
+from petjoint.model.patch import Patch, box_start, grow_box, union_in
 
 # Where uptake has no valley between two points, a split falls midway. In shares of the peak, per FWHM.
 _COMPACTNESS = 0.05

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from petjoint.kernels.blur import blur
+from petjoint.kernels.compiling import kernel
 from petjoint.kernels.lesion_model import (
     GLOBALS,
     LEVEL,
@@ -15,6 +16,7 @@ from petjoint.kernels.lesion_model import (
     TRANSAXIAL,
     Observation,
     State,
+    Template,
     most_probable,
 )
 from petjoint.kernels.surface import filled
@@ -90,8 +92,8 @@ class FittedLesion:
     @classmethod
     def outlined(cls, site: Site, imaging: Imaging, belief: Belief, denoised: np.ndarray) -> "FittedLesion":
         scales = imaging.scales(site)
-        inside, seen = site.outline[site.inner].ravel().astype(np.float32), denoised[site.box]
-        uptake = np.maximum(seen[site.inner].ravel(), 1e-3 * np.abs(seen).max() + 1e-12)
+        inside, seen = site.flat(site.outline).astype(np.float32), denoised[site.box]
+        uptake = np.maximum(site.flat(seen), 1e-3 * np.abs(seen).max() + 1e-12, dtype=np.float32)
         return cls(site, scales, belief, imaging.sigma_vox, seen, np.zeros_like(seen), inside, inside, uptake)
 
     @property
@@ -106,7 +108,7 @@ class FittedLesion:
     def mean(self) -> float:
         return float(self.crisp @ self.uptake) / self.voxels
 
-    @property
+    @cached_property
     def fractions(self) -> Patch:
         """The share of each voxel that is inside the lesion."""
         return self.site.patch(self.crisp)
@@ -116,7 +118,7 @@ class FittedLesion:
         """The lesion's own true activity in each voxel."""
         return self.site.patch(self.crisp * self.uptake)
 
-    @property
+    @cached_property
     def mask(self) -> Patch:
         """The voxels that are at least half inside; for a lesion that fills none so far, its fullest."""
         return self.site.patch(self.crisp >= min(0.5, self.crisp.max()))
@@ -135,8 +137,11 @@ class FittedLesion:
         bumpiness_mm = 1 / math.hypot(
             1 / (_BUMP_PER_RADIUS * radius_mm), 1 / (_BUMP_PER_SPREAD * imaging.spread_mm)
         )
-        under, unevenness = sight.background[site.inner].ravel(), last.unevenness if last else _UNEVENNESS
-        template = template_of(site, self.scales, self.soft, self.uptake, under, bumpiness_mm, unevenness)
+        room, under = site.flat(site.room), site.flat(sight.background)
+        unevenness = last.unevenness if last else _UNEVENNESS
+        template = template_of(
+            self.scales, room, site.is_fixed, self.soft, self.uptake, under, bumpiness_mm, unevenness
+        )
 
         # Data that the last round could not explain count for less.
         trust = max(last.misfit, 1) ** -0.5 if last else 1.0
@@ -149,29 +154,16 @@ class FittedLesion:
         start[OFFSET:GLOBALS] = (last.parameters if last else mean)[OFFSET:]
         state, residual, covariance = most_probable(template, sight.optics, seen, start)
 
-        voxels, total = float(state.fractions.sum()), float(state.fractions @ state.uptake)
+        voxels, crisp, uptake, by_volume, by_total = _crisply(template, state)
         if voxels < _LEAST_VOXELS:
             return replace(self, background=sight.background)
-        by_volume, by_total = np.zeros((2, GLOBALS))
-        by_volume[SIZE], by_total[SIZE] = state.slopes.sum() / voxels, state.slopes @ state.uptake / total
-        by_total[LEVEL] = 1
-        misfit, unevenness = (
-            sight.misfit(residual, state.spill) / trust**2,
-            _likeliest_unevenness(state, imaging),
+        misfit = sight.misfit(residual, state.spill) / trust**2
+        unevenness = _likeliest_unevenness(
+            state.slopes, state.uptake, imaging.scene.voxel_ml, imaging.spread_mm
         )
-        crisp = filled(template.depth_mm + state.moves_mm, template.ramp_mm * _CRISP_PER_SOFT, voxels)[0]
-        crisp *= state.fractions > 0
-        return replace(
-            self,
-            background=sight.background,
-            spill=state.spill.reshape(alone.shape),
-            soft=state.fractions,
-            crisp=crisp,
-            uptake=state.uptake * (total / float(crisp @ state.uptake)),
-            posterior=Posterior(
-                state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, unevenness
-            ),
-        )
+        posterior = Posterior(state.parameters[:GLOBALS], covariance, by_volume, by_total, misfit, unevenness)
+        images = sight.background, state.spill.reshape(alone.shape), state.fractions, crisp, uptake
+        return FittedLesion(site, self.scales, self.belief, self.sigma_vox, *images, posterior)
 
     def _prior(self, sight: Sight, radius_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the precision of the global parameters."""
@@ -188,12 +180,38 @@ class FittedLesion:
         return mean, precision
 
 
-def _likeliest_unevenness(state: State, imaging: Imaging) -> float:
+@kernel
+def _crisply(template: Template, state: State) -> tuple:
+    """The volume, the shares and uptake of a crisp lesion as large and as active, and the gradients."""
+    depth_mm, ramp_mm, uptake = template.depth_mm.copy(), template.ramp_mm.copy(), state.uptake.copy()
+    voxels = total = area = on_surface = crisp_total = 0.0
+    for i in range(uptake.size):
+        depth_mm[i] += state.moves_mm[i]
+        ramp_mm[i] *= _CRISP_PER_SOFT
+        voxels += state.fractions[i]
+        total += state.fractions[i] * uptake[i]
+        area += state.slopes[i]
+        on_surface += state.slopes[i] * uptake[i]
+    crisp, by_volume, by_total = filled(depth_mm, ramp_mm, voxels)[0], np.zeros(GLOBALS), np.zeros(GLOBALS)
+    for i in range(uptake.size):
+        crisp[i] *= state.fractions[i] > 0
+        crisp_total += crisp[i] * uptake[i]
+    for i in range(uptake.size):
+        uptake[i] *= total / crisp_total
+    by_volume[SIZE], by_total[SIZE], by_total[LEVEL] = area / voxels, on_surface / total, 1
+    return voxels, crisp, uptake, by_volume, by_total
+
+
+@kernel
+def _likeliest_unevenness(slopes: np.ndarray, uptake: np.ndarray, voxel_ml: float, spread_mm: float) -> float:
     """A lesion is taken to be as uneven as its rim shows, the more so the larger that is."""
-    surface = np.flatnonzero(state.slopes)
-    if not surface.size:
-        return _UNEVENNESS
-    areas_mm2, logs = state.slopes[surface] * imaging.scene.spacing_mm.prod(), np.log(state.uptake[surface])
-    patches = areas_mm2 / (np.pi * (FIELD_SPREADS * imaging.spread_mm) ** 2)
-    squares = _HIDDEN_VARIANCE * patches @ (logs - patches @ logs / patches.sum()) ** 2
-    return float(np.sqrt((squares + _PRIOR_PATCHES * _UNEVENNESS**2) / (patches.sum() + _PRIOR_PATCHES)))
+    patches, logs, squares = 1e-12, 0.0, 0.0
+    for i in range(slopes.size):
+        if slopes[i]:
+            own, log = (
+                slopes[i] * 1000 * voxel_ml / (np.pi * (FIELD_SPREADS * spread_mm) ** 2),
+                np.log(uptake[i]),
+            )
+            patches, logs, squares = patches + own, logs + own * log, squares + own * log * log
+    squares = _HIDDEN_VARIANCE * (squares - logs**2 / patches)
+    return np.sqrt((squares + _PRIOR_PATCHES * _UNEVENNESS**2) / (patches + _PRIOR_PATCHES))

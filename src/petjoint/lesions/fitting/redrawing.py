@@ -6,8 +6,9 @@ as the scanner blurs, is a far cleaner picture of it, and what the fit leaves un
 
 import numpy as np
 
-from petjoint.kernels.blur import blur
-from petjoint.kernels.threads import parallel_map
+from petjoint.kernels.blur import blurred
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.threads import map_by_size
 from petjoint.lesions.fitting.fit import FittedLesion
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.restoration.scene import Scene
@@ -28,13 +29,32 @@ def with_lesion_detail(scene: Scene, denoised: np.ndarray, lesions: Lesions) -> 
 
     def change(lesion: FittedLesion) -> np.ndarray:
         site, box = lesion.site, lesion.site.box
-        model = lesion.background + spill[box]
-        redrawn = model + blur(scene.measured[box] - model, _RESIDUAL_BLUR * lesions.sigma_vox)
-        added = np.maximum(lesion.spill, 0)
-        share = added / (added + _TELLING_SPILL * np.maximum(lesion.background, 0.01 * lesion.mean))
-        share *= site.own * np.clip(2 - 2 * site.away / _REACH, 0, 1)
-        return share * (np.maximum(redrawn, np.minimum(denoised[box], 0)) - denoised[box])
+        redrawn = lesion.background + spill[box]
+        redrawn += blurred(scene.measured[box] - redrawn, lesions.sigma_vox, _RESIDUAL_BLUR)
+        return _change(
+            denoised[box].copy(), redrawn, lesion.spill, lesion.background, lesion.mean, site.own, site.away
+        )
 
-    for lesion, changed in zip(lesions.members, parallel_map(change, lesions.members), strict=True):
-        detailed[lesion.site.box] += changed
+    changes = map_by_size(change, lesions.members, lambda each: each.spill.size)
+    for lesion, changed in zip(lesions.members, changes, strict=True):
+        detailed[lesion.box] += changed
     return detailed
+
+
+@kernel
+def _change(
+    denoised: np.ndarray,
+    redrawn: np.ndarray,
+    spill: np.ndarray,
+    background: np.ndarray,
+    mean: float,
+    own: np.ndarray,
+    away: np.ndarray,
+) -> np.ndarray:
+    change = np.empty_like(denoised)
+    for i, value in enumerate(denoised.ravel()):
+        added = max(spill.flat[i], 0)
+        share = added / (added + _TELLING_SPILL * max(background.flat[i], 0.01 * mean))
+        share *= own.flat[i] * min(max(2 - 2 * away.flat[i] / _REACH, 0), 1)
+        change.flat[i] = share * (max(redrawn.flat[i], min(value, 0)) - value)
+    return change

@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from petjoint.kernels.blur import blur, gaussian_taps
+from petjoint.kernels.blur import blurred, gaussian_taps
+from petjoint.kernels.compiling import kernel
 from petjoint.kernels.lesion_model import Optics
+from petjoint.kernels.picking import picked, ranked
 from petjoint.lesions.fitting.response import Belief, optics_of
 from petjoint.lesions.fitting.site import Site
 from petjoint.lesions.fitting.template import Scales
@@ -17,7 +19,7 @@ from petjoint.restoration.scene import Scene
 # No model matches a scan to better than this share of the lesion's contrast, at the scale of the PSF.
 _MODEL_ERROR = 0.02
 # The cold tails are where the response is least known, so they count for less, though they are less noisy.
-_TAIL_POWER, _FAINTEST_TAIL = 0.15, 0.2
+_TAIL_POWER, _FAINTEST_TAIL = np.float32(0.15), 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,8 @@ class Imaging:
         """That of the white noise which is as harmful to a fit as the scan's noise and the model's errors."""
         variance = (_MODEL_ERROR * contrast) ** 2
         if noise := self.scene.noise:
-            local = np.square(noise.local_sd[site.box][site.outline]).mean()
+            local_sds = noise.local_sd[site.box][site.outline]
+            local = local_sds @ local_sds / local_sds.size
             variance += float(self.noise_share * noise.transform.variance(max(uptake, 0)) * local)
         return variance / self.white_share
 
@@ -85,21 +88,42 @@ class Sight:
         cls, site: Site, imaging: Imaging, belief: Belief, denoised: np.ndarray, hidden: np.ndarray
     ) -> "Sight":
         """`denoised` and `hidden`, where spill hides the background, are over the scene."""
-        scene, seen = imaging.scene, denoised[site.box]
+        scene, seen = imaging.scene, denoised[site.box].copy()
         known = scene.known[site.box]
         background = continue_inwards(seen, known & ~hidden[site.box], imaging.sigma_vox)
-        under = background[site.outline]
-        beneath, rises = abs(float(under.mean())), np.sort(seen[site.outline] - under)
-        contrast = max(float(rises[4 * rises.size // 5]), 0.01 * beneath, 1e-9)
-        at_edge = beneath + contrast / 2
-        weight = imaging.variance(site, at_edge, contrast) ** -0.5
-        weights = (site.room & known) * np.maximum(seen / at_edge, _FAINTEST_TAIL) ** _TAIL_POWER * weight
+        beneath, contrast, weights = _against(seen, background, site.outline, site.room & known)
+        weight = imaging.variance(site, beneath + contrast / 2, contrast) ** -0.5
         added_vox = belief.added_variance_mm2 / scene.spacing_mm**2
         optics = optics_of(imaging.sigma_vox, site.layout, background, contrast, added_vox)
-        return cls(imaging, background, beneath, contrast, weights.ravel(), weight, optics)
+        return cls(imaging, background, beneath, contrast, weights * weight, weight, optics)
 
     def misfit(self, residual: np.ndarray, spill: np.ndarray) -> float:
         """A weighted residual's power on the lesion, at the scale of the PSF, over what is expected."""
-        on_lesion = np.abs(spill) * (self.weights > 0) + 1e-20
-        smooth = blur(residual.reshape(self.background.shape), self.imaging.sigma_vox).ravel()
-        return float((smooth * smooth) @ on_lesion / on_lesion.sum()) / self.imaging.white_share
+        residual, imaging = residual.reshape(self.background.shape), self.imaging
+        return _power_on(residual, spill, self.weights, imaging.sigma_vox) / imaging.white_share
+
+
+@kernel
+def _against(
+    seen: np.ndarray, background: np.ndarray, outline: np.ndarray, counts: np.ndarray
+) -> tuple[float, float, np.ndarray]:
+    """The mean background and the contrast in the outline, and each voxel's weight over the edge's."""
+    under, weights = picked(background, outline), np.zeros(seen.size, np.float32)
+    beneath = abs(under.sum()) / under.size
+    contrast = max(ranked(picked(seen, outline) - under, 0.8), 0.01 * beneath, 1e-9)
+    for i in range(seen.size):
+        if counts.flat[i]:
+            weights[i] = (
+                np.float32(max(seen.flat[i] / (beneath + contrast / 2), _FAINTEST_TAIL)) ** _TAIL_POWER
+            )
+    return beneath, contrast, weights
+
+
+@kernel
+def _power_on(residual: np.ndarray, spill: np.ndarray, weights: np.ndarray, sigma_vox: np.ndarray) -> float:
+    power = total = 0.0
+    for i, smooth in enumerate(blurred(residual, sigma_vox, 1.0).ravel()):
+        on_lesion = abs(spill[i]) * (weights[i] > 0) + 1e-20
+        power += smooth * smooth * on_lesion
+        total += on_lesion
+    return power / total

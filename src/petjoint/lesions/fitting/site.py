@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.morphology import distance_from, extents
 from petjoint.kernels.threads import parallel_map
-from petjoint.lesions.surroundings import distance_from
 from petjoint.model.image import Box
-from petjoint.model.patch import Patch, box_around, grow_box
+from petjoint.model.patch import Patch, box_between, grow_box
 from petjoint.model.psf import FWHM_PER_SIGMA
 
 # Distances from the first outline, in FWHM: how far a lesion may grow and is fitted, and where its spill
@@ -29,6 +29,10 @@ class Site:
         The first outline, and the distance from it in FWHM.
     own
         The voxels that no other outline is nearer to.
+    room, inner
+        All that the lesion may fill, and the part of the box that holds it.
+    layout
+        For each axis, the box's length, and the inner one's start and stop in it.
     is_fixed
         Whether the outline is the lesion's surface, and only the uptake is fitted.
     """
@@ -37,22 +41,14 @@ class Site:
     outline: np.ndarray
     away: np.ndarray
     own: np.ndarray
+    room: np.ndarray
+    inner: Box
+    layout: np.ndarray
     is_fixed: bool
 
-    @cached_property
-    def room(self) -> np.ndarray:
-        """All that the lesion may fill."""
-        return self.own & (self.away < REACH)
-
-    @cached_property
-    def inner(self) -> Box:
-        """The part of the box that holds `room`."""
-        return box_around(self.room)
-
-    @cached_property
-    def layout(self) -> np.ndarray:
-        sides = zip(self.outline.shape, self.inner, strict=True)
-        return np.array([(length, side.start, side.stop) for length, side in sides])
+    def flat(self, image: np.ndarray) -> np.ndarray:
+        """An image of the box as a flat one of the inner box."""
+        return image[self.inner].flatten()
 
     def patch(self, inner_values: np.ndarray) -> Patch:
         """A flat image of the inner box, as a patch of the whole box."""
@@ -72,8 +68,23 @@ def sites_of(
     def site_of(outline: Patch) -> Site:
         box = grow_box(outline.box, margin, shape)
         mask = outline.within(box)
-        away, others = distance_from(mask, 1 / fwhm_vox), outlined[box] & ~mask
-        own = away < (distance_from(others, 1 / fwhm_vox) if others.any() else np.inf)
-        return Site(box, mask, away, own, outline in held)
+        away, own, room, layout = _surroundings(mask, outlined[box] & ~mask, margin, 1 / fwhm_vox)
+        return Site(
+            box, mask, away, own, room, box_between(layout[:, 1], layout[:, 2]), layout, outline in held
+        )
 
     return parallel_map(site_of, outlines, lambda outline: outline.values.size)
+
+
+@kernel
+def _surroundings(
+    mask: np.ndarray, others: np.ndarray, margin_vox: np.ndarray, fwhms_per_voxel: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    away, own, room = distance_from(mask, margin_vox, fwhms_per_voxel), mask.copy(), mask.copy()
+    for i, rival in enumerate(distance_from(others, margin_vox, fwhms_per_voxel).ravel()):
+        own.flat[i] = (away.flat[i] < rival) | (rival == np.inf)
+        room.flat[i] = own.flat[i] & (away.flat[i] < REACH)
+    inner, layout = extents(room, np.int64(1))[0][0], np.empty((3, 3), np.int64)
+    for axis in range(3):
+        layout[axis, 0], layout[axis, 1], layout[axis, 2] = mask.shape[axis], inner[axis, 0], inner[axis, 1]
+    return away, own, room, layout

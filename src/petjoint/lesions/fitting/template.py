@@ -1,10 +1,11 @@
 """A lesion's template: the smooth part of its surface and of its uptake, about which the fit varies them."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from petjoint.kernels.compiling import kernel
 from petjoint.kernels.lesion_model import SOFTNESS, Matrices, Template, filtered, gaussian_matrices
 from petjoint.kernels.surface import filled, steepness
 from petjoint.lesions.fitting.site import Site
@@ -22,8 +23,7 @@ _COLDEST_CORE = 0.03
 _FAR_MM = np.float32(1e3)
 
 
-@dataclass(frozen=True, eq=False)
-class Scales:
+class Scales(NamedTuple):
     """A site's smoothing filters, which take all beyond its inner box for empty, and its fields' basis."""
 
     spacing_mm: np.ndarray
@@ -61,42 +61,67 @@ def _axis_basis(count: int, length_vox: float) -> np.ndarray:
     return np.ascontiguousarray(modes[:, kept] * np.sqrt(variances[kept]), np.float32)
 
 
+@kernel
 def template_of(
-    site: Site,
     scales: Scales,
+    room: np.ndarray,
+    is_fixed: bool,
     fractions: np.ndarray,
     uptake: np.ndarray,
     background: np.ndarray,
     bumpiness_mm: float,
     unevenness: float,
 ) -> Template:
-    """From the lesion as it last was, in flat images of the inner box. A small one becomes an even ball."""
-    room = site.room[site.inner]
-    around = filtered(fractions, scales.field)
-    core = np.minimum(np.maximum(around - _RIM_SHARE, 0) / (_CORE_SHARE - _RIM_SHARE), 1)
-    rim = fractions * (1 - core)
-    # Far from any rim, the lesion's mean stands in.
-    faint, mean = np.float32(1e-6), fractions @ uptake / fractions.sum()
-    smooth = (filtered(rim * uptake, scales.field) + faint * mean) / (filtered(rim, scales.field) + faint)
-    log_uptake = np.log(smooth + core * (np.maximum(uptake, _COLDEST_CORE * smooth) - smooth))
-    if site.is_fixed:
-        depth_mm, ramp_mm = np.where(site.outline[site.inner].ravel(), _FAR_MM, -_FAR_MM), np.ones_like(rim)
-    else:
-        depth_mm, ramp_mm = _smooth_surface(fractions.reshape(room.shape), scales)
-        depth_mm = np.where(room.ravel(), depth_mm + core * scales.spread_mm, -_FAR_MM)
-        depth_mm += filled(depth_mm, ramp_mm, float(fractions.sum()))[1]
-    unevennesses = unevenness + _CORE_UNEVENNESS * core
+    """From the lesion as it last was, in flat images of the inner box. A small one becomes an even ball.
+
+    A lesion that `is_fixed` keeps the voxels that it fills.
+    """
+    core, rim, on_rim = filtered(fractions, scales.field), fractions.copy(), fractions.copy()
+    voxels = total = 0.0
+    for i in range(core.size):
+        core[i] = min(max(core[i] - _RIM_SHARE, 0) / (_CORE_SHARE - _RIM_SHARE), 1)
+        rim[i] = fractions[i] * (1 - core[i])
+        on_rim[i] = rim[i] * uptake[i]
+        voxels += fractions[i]
+        total += fractions[i] * uptake[i]
+    rim, log_uptake = filtered(rim, scales.field), filtered(on_rim, scales.field)
+    (depth_mm, ramp_mm), unevennesses = _smooth_surface(fractions, scales), core.copy()
+    for i in range(core.size):
+        # Far from any rim, the lesion's mean stands in.
+        smooth = (log_uptake[i] + 1e-6 * total / voxels) / (rim[i] + 1e-6)
+        log_uptake[i] = np.log(
+            np.float32(smooth + core[i] * (max(uptake[i], _COLDEST_CORE * smooth) - smooth))
+        )
+        unevennesses[i] = unevenness + _CORE_UNEVENNESS * core[i]
+        if is_fixed:
+            depth_mm[i], ramp_mm[i] = _FAR_MM if fractions[i] > 0.5 else -_FAR_MM, 1
+        else:
+            depth_mm[i] = depth_mm[i] + core[i] * scales.spread_mm if room[i] else -_FAR_MM
+    shift_mm = filled(depth_mm, ramp_mm, voxels)[1]
+    for i in range(core.size):
+        depth_mm[i] += shift_mm
     return Template(
         depth_mm, ramp_mm, log_uptake, unevennesses, np.float32(bumpiness_mm), background, scales.basis
     )
 
 
+@kernel
 def _smooth_surface(fractions: np.ndarray, scales: Scales) -> tuple[np.ndarray, np.ndarray]:
     """The contour of the blurred lesion that runs along its surface, so that thin parts stay."""
-    height = np.log(filtered(fractions.ravel(), scales.surface) + np.float32(1e-5))
-    slope, voxel_mm = steepness(height.reshape(fractions.shape), scales.spacing_mm)
-    on_surface = steepness(fractions, scales.spacing_mm)[0] ** 2 + np.float32(1e-12)
-    weight = filtered(on_surface, scales.place)
-    its_height, its_slope = (filtered(on_surface * each, scales.place) / weight for each in (height, slope))
-    # The height is nearly a parabola, for which the mean of the two slopes gives the exact distance.
-    return 2 * (height - its_height) / (slope + its_slope), SOFT_RAMP * voxel_mm
+    height = filtered(fractions, scales.surface)
+    for i in range(height.size):
+        height[i] = np.log(height[i] + np.float32(1e-5))
+    shape = len(scales.basis[0]), len(scales.basis[1]), len(scales.basis[2])
+    slope, ramp_mm = steepness(height.reshape(shape), scales.spacing_mm)
+    weight = steepness(fractions.reshape(shape), scales.spacing_mm)[0]
+    its_height, its_slope = height.copy(), slope.copy()
+    for i in range(height.size):
+        weight[i] = weight[i] ** 2 + np.float32(1e-12)
+        its_height[i], its_slope[i] = weight[i] * height[i], weight[i] * slope[i]
+    weight, its_height = filtered(weight, scales.place), filtered(its_height, scales.place)
+    its_slope = filtered(its_slope, scales.place)
+    for i in range(height.size):
+        # The height is nearly a parabola, for which the mean of the two slopes gives the exact distance.
+        height[i] = 2 * (height[i] - its_height[i] / weight[i]) / (slope[i] + its_slope[i] / weight[i])
+        ramp_mm[i] *= SOFT_RAMP
+    return height, ramp_mm
