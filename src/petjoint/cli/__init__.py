@@ -10,7 +10,12 @@ from cyclopts import App, CycloptsError, Parameter
 
 from petjoint import __version__
 from petjoint.cli.memory_limit import fit_memory_limit, memory_limit_mb
-from petjoint.cli.startup import collect_garbage_rarely, import_nibabel_alone, unwind_on_termination
+from petjoint.cli.startup import (
+    collect_garbage_rarely,
+    import_nibabel_alone,
+    start_no_blas_threads,
+    unwind_on_termination,
+)
 from petjoint.cli.terminal import INTERRUPTED
 from petjoint.model.errors import PetjointError
 from petjoint.model.wording import is_out_of_memory, system_failure
@@ -47,10 +52,11 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A refusal is one line on standard error and exit status 1; bad usage gives 2."""
-    collect_garbage_rarely()
     try:
         command, bound, _ = build_app().parse_args(arguments, exit_on_error=False, print_error=False)
         if command.__name__ in COMMANDS:
+            collect_garbage_rarely(is_brief=command.__name__ not in ("review", "batch"))
+            start_no_blas_threads()
             fit_memory_limit()
             unwind_on_termination()
             import_nibabel_alone()

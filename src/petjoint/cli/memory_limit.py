@@ -22,7 +22,7 @@ def memory_limit_mb() -> int | None:
 
 
 def fit_memory_limit() -> None:
-    """Call before numpy loads. The variables also reach the processes of a batch."""
+    """The setting also reaches the processes of a batch."""
     if (limit_mb := memory_limit_mb()) is None:
         return
     if limit_mb < _LEAST_MB:
@@ -30,8 +30,8 @@ def fit_memory_limit() -> None:
             f"Memory is limited to {limit_mb} MB (ulimit -v), and petjoint needs {_LEAST_MB} MB to start. "
             "Raise the limit, or ask for more for the job."
         )
-    # OpenBLAS would reserve 80 MB for each CPU, and glibc 64 MB for each thread. This process has read
-    # its variables already, hence mallopt: on 16 threads, a phantom then reserves 0.7 GB and not 1.7.
-    os.environ.update(OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="1")
+    # glibc would reserve 64 MB for each thread. This process has read its variables already, hence mallopt:
+    # on 16 threads, a phantom then reserves 0.7 GB and not 1.7.
+    os.environ["MALLOC_ARENA_MAX"] = "1"
     with suppress(AttributeError):
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -2,15 +2,21 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from importlib import import_module
 
 
-def collect_garbage_rarely() -> None:
+def collect_garbage_rarely(*, is_brief: bool) -> None:
     """Imports make hundreds of thousands of lasting objects, which Python would search again and again."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(2_000_000 if is_brief else 50_000)
     atexit.register(gc.freeze)
+
+
+def start_no_blas_threads() -> None:
+    """Call before numpy loads. A run limits BLAS to one thread, but the others would spin meanwhile."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def unwind_on_termination() -> None:

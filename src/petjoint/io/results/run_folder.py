@@ -36,7 +36,7 @@ def write_result(result: Result, folder: Path) -> None:
 
 def _partial_voxels(result: Result) -> dict[str, Image]:
     """The images from which each row's volume and corrected mean follow."""
-    labels = np.zeros_like(result.lesions.data)
+    labels = np.zeros_like(result.lesions.data, order="F")
     fractions, activity = np.zeros_like(labels, np.float32), np.zeros_like(labels, np.float32)
     for row, share, uptake in zip(result.table, result.fractions, result.uptakes, strict=True):
         labels[share.box][share.values > fractions[share.box]] = row.label
