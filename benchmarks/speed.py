@@ -7,6 +7,7 @@ others. The exit status says whether the targets hold.
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,7 @@ from dipy.denoise.nlmeans import nlmeans
 from scipy import ndimage
 
 import petjoint
+from petjoint.server.desk import Desk
 
 THREADS = 2
 TOTAL_BODY, TENTH_OF_IT = (440, 440, 645), (204, 204, 299)
@@ -71,6 +74,28 @@ def with_foci(scan: petjoint.Image, fwhm_mm: float, count: int) -> petjoint.Imag
     return replace(
         scan, data=scan.data + ndimage.gaussian_filter(added, 1.3 * fwhm_mm / 2.355 / scan.spacing_mm)
     )
+
+
+def review_edits(folder: Path, lesion: petjoint.Lesion, repeats: int) -> dict[str, float]:
+    """Seconds from an edit to its answer in `review`, for one that needs a new fit and one that does not."""
+    desk, point_mm, seconds = Desk(folder), [(lesion.x_mm, lesion.y_mm, lesion.z_mm)], {}
+    desk.html()
+    kinds = {
+        "edit: name": lambda turn: petjoint.Edit("name", point_mm, f"Node {turn}"),
+        "edit: resize": lambda turn: petjoint.Edit(
+            "resize", point_mm, volume_ml=(0.9 - turn / 50) * lesion.volume_ml
+        ),
+    }
+    before, fit = petjoint.Edits(), ""
+    for (name, make), turn in product(kinds.items(), range(repeats + 1)):
+        after, start = petjoint.Edits((make(turn),), confirmed=False), time.perf_counter()
+        answer = desk.change(before, after, fit)
+        seconds[name] = min(seconds.get(name, np.inf), time.perf_counter() - start)
+        if answer["refusal"]:
+            sys.exit(answer["refusal"])
+        before, fit = after, answer["report"]["served"]["fit"]
+    desk.close()
+    return seconds
 
 
 def features(path: Path, fwhm_mm: float, folder: Path, is_phantom: bool) -> tuple[Tasks, Tasks]:
@@ -124,11 +149,16 @@ def time_scan(
     tasks = (
         (dipy_passes(scan) if peers else {}) | python | {f"$ {key}": task for key, task in commands.items()}
     )
+    if peers and "body" in name:
+        tasks["run, 1,500 foci"] = partial(petjoint.run, with_foci(scan, fwhm_mm, 1500), fwhm_mm)
     seconds = least_seconds(tasks, repeats)
+    if peers and "body" in name:
+        seconds |= review_edits(folder / "first", petjoint.run(scan, fwhm_mm).table[0], repeats)
+    names = dict.fromkeys(key.removeprefix("$ ") for key in seconds)
     seconds["memory"] = peak_bytes(*PETJOINT, "run", path, "--fwhm", fwhm_mm, "-o", folder / "run") / 1e6
     seconds["allowance"] = 12 * 4 * scan.data.size / 1e6 + 400
     print(f"\n{name}, {' × '.join(map(str, scan.data.shape))}\n{'':18}{'Python, s':>10}{'command, s':>12}")
-    for key in dict.fromkeys(key.removeprefix("$ ") for key in tasks):
+    for key in names:
         cells = (f"{seconds[each]:.2f}" if each in seconds else "" for each in (key, f"$ {key}"))
         print("{:18}{:>10}{:>12}".format(key, *cells), flush=True)
     print(f"peak memory of run: {seconds['memory']:.0f} MB")
@@ -154,6 +184,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+    # As pip does on installing. Otherwise each command may compile the source anew.
+    compileall.compile_dir(Path(petjoint.__file__).parent, quiet=1)
 
     # Each is a name, a value, and the bound that it should stay within.
     most: list[tuple[str, float, float]] = []
@@ -180,10 +212,10 @@ def main() -> int:
             if "body" in name:
                 most.append((f"{name}: run command / dipy", took["$ run"] / took["dipy"], 1.7))
                 least.append((f"{name}: one thread / two", took["run, one thread"] / took["run"], 1.6))
-                crowded = partial(petjoint.run, with_foci(petjoint.read(path), fwhm_mm, 1500), fwhm_mm)
-                most.append(
-                    (f"{name}: 1,500 foci / none", least_seconds({"": crowded}, 1)[""] / took["run"], 4)
-                )
+                most.append((f"{name}: 1,500 foci / none", took["run, 1,500 foci"] / took["run"], 4))
+                most += [
+                    (f"{name}: {key} / run", took[key] / took["run"], 0.5) for key in took if "edit" in key
+                ]
         if arguments.total_body:
             path, fwhm_mm = simulated(folder, "whole-body", shape=TENTH_OF_IT)
             tenth = petjoint.read(path)
