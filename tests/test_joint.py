@@ -206,7 +206,7 @@ def test_a_mass_that_passes_for_an_organ_can_be_added():
 def test_a_faint_lesion_among_uneven_uptake_has_a_wider_interval():
     x, y, z = np.indices((40, 40, 40)) - 19.5
     ball, widths = np.sqrt(x**2 + y**2 + z**2) < 4, []
-    for slope in (0, 0.13):
+    for slope in (0, 0.11):
         image = ndimage.gaussian_filter(np.maximum(1 + slope * x, 0.2) + 4.0 * ball, 1)
         (row,) = petjoint.run(Image(image, np.diag([3, 3, 3, 1.0])), 7).table
         widths.append(np.log(row.total_corrected_high / row.total_corrected_low))

@@ -83,15 +83,27 @@ def _mirror(index: int, length: int) -> int:
 
 
 @kernel
-def _convolve_flat(source: np.ndarray, first: int, stride: int, taps: np.ndarray, out: np.ndarray) -> None:
-    """out[i] = the filter centred on source[first + i], with its taps `stride` apart."""
-    centre = source[first:]
+def _add_rows(source: np.ndarray, starts: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with the weighted rows of `source`, of which `starts` has a pair for each tap."""
+    # Two taps at a time halve the loads and stores of `out`.
+    centre, a, b = source[starts[0, 0] :], source[starts[-1, 0] :], source[starts[-1, 1] :]
+    weight, other = taps[0], taps[-1] if taps.size % 2 == 0 else np.float32(0)
     for i in range(out.size):
-        out[i] = taps[0] * centre[i]
-    for tap in range(1, taps.size):
-        before, after, weight = source[first - tap * stride :], source[first + tap * stride :], taps[tap]
+        out[i] = weight * centre[i] + other * (a[i] + b[i])
+    for tap in range(1, taps.size - 1, 2):
+        a, b, weight = source[starts[tap, 0] :], source[starts[tap, 1] :], taps[tap]
+        c, d, other = source[starts[tap + 1, 0] :], source[starts[tap + 1, 1] :], taps[tap + 1]
         for i in range(out.size):
-            out[i] += weight * (before[i] + after[i])
+            out[i] += weight * (a[i] + b[i]) + other * (c[i] + d[i])
+
+
+@kernel
+def _row_starts(reach: int, stride: int) -> np.ndarray:
+    """For `_add_rows`, in a source that is padded by the reach."""
+    starts = np.empty((reach + 1, 2), np.int64)
+    for tap in range(reach + 1):
+        starts[tap, 0], starts[tap, 1] = (reach - tap) * stride, (reach + tap) * stride
+    return starts
 
 
 @kernel
@@ -108,7 +120,9 @@ def _convolve_planes(
     volumes, nx, ny, nz = stack.shape
     y_reach, z_reach = y_taps.size - 1, z_taps.size - 1
     area, row = ny * nz, nz + 2 * z_reach
-    planes, out_planes = stack.reshape(volumes, nx, area), out.reshape(volumes, nx, area)
+    planes, out_planes = stack.reshape(volumes, nx * area), out.reshape(volumes, nx, area)
+    x_starts = _row_starts(x_taps.size - 1, area)
+    y_starts, z_starts = _row_starts(y_reach, nz), _row_starts(z_reach, np.int64(1))
     along_x = np.empty((ny + 2 * y_reach) * nz, np.float32)
     along_y = np.empty(area, np.float32)
     padded = np.empty(ny * row, np.float32)
@@ -116,18 +130,13 @@ def _convolve_planes(
     inner = along_x[y_reach * nz : y_reach * nz + area]
     for volume in range(volumes):
         for x in range(first, last):
-            centre = planes[volume, x]
-            for i in range(area):
-                inner[i] = x_taps[0] * centre[i]
-            for tap in range(1, x_taps.size):
-                before, after = planes[volume, _mirror(x - tap, nx)], planes[volume, _mirror(x + tap, nx)]
-                weight = x_taps[tap]
-                for i in range(area):
-                    inner[i] += weight * (before[i] + after[i])
+            for tap in range(x_taps.size):
+                x_starts[tap, 0], x_starts[tap, 1] = _mirror(x - tap, nx) * area, _mirror(x + tap, nx) * area
+            _add_rows(planes[volume], x_starts, x_taps, inner)
             for tap in range(1, y_reach + 1):
                 for y in (-tap, ny - 1 + tap):
                     _copy(inner, _mirror(y, ny) * nz, along_x, (y + y_reach) * nz, nz)
-            _convolve_flat(along_x, y_reach * nz, nz, y_taps, along_y)
+            _add_rows(along_x, y_starts, y_taps, along_y)
             for y in range(ny):
                 _copy(along_y, y * nz, padded, y * row + z_reach, nz)
             for tap in range(1, z_reach + 1):
@@ -135,7 +144,7 @@ def _convolve_planes(
                     mirrored = _mirror(z, nz)
                     for y in range(ny):
                         padded[np.uint64(y * row + z_reach + z)] = along_y[np.uint64(y * nz + mirrored)]
-            _convolve_flat(padded, z_reach, 1, z_taps, along_z)
+            _add_rows(padded, z_starts, z_taps, along_z)
             plane = out_planes[volume, x]
             for y in range(ny):
                 _copy(along_z, y * row, plane, y * nz, nz)

@@ -8,7 +8,7 @@ import numpy as np
 
 from petjoint.kernels.compiling import kernel, summing_kernel
 
-RUN_VOXELS = 256
+RUN_VOXELS = 128
 # A description this far from all others gets no weight: it marks padding.
 FAR = np.float32(1e9)
 
@@ -30,17 +30,22 @@ def add_window(
 ) -> None:
     """Add the local window, for the `RUN_VOXELS` voxels from each start in `runs`.
 
-    `sums[0]` gathers the weights and `sums[1]` the weighted values.
+    The window is the voxel itself and those `offsets` to either side. `sums[0]` gathers the weights and `sums[1]` the weighted values.
     """
     first, second, weights, totals = patches[0], patches[1], sums[0], sums[1]
     for start in runs:
         strictness = np.reciprocal(np.square(patches[2, start : start + RUN_VOXELS]))
         for offset in offsets:
             for step in range(RUN_VOXELS):
-                i, j = np.uint64(start + step), np.uint64(start + offset + step)
-                weight = _weight(first[i] - first[j], second[i] - second[j], strictness[step])
-                weights[i] += weight
-                totals[i] += weight * values[j]
+                i = np.uint64(start + step)
+                j, k = np.uint64(start + offset + step), np.uint64(start - offset + step)
+                ahead = _weight(first[i] - first[j], second[i] - second[j], strictness[step])
+                behind = _weight(first[i] - first[k], second[i] - second[k], strictness[step])
+                weights[i] += ahead + behind
+                totals[i] += ahead * values[j] + behind * values[k]
+        for i in range(start, start + RUN_VOXELS):
+            weights[i] += 1
+            totals[i] += values[i]
 
 
 @summing_kernel

@@ -9,7 +9,7 @@ WINDOW_RADIUS = 3
 SAMPLES_PER_CLASS = 125
 _LARGE_CLASS_SHARE = 0.3
 _SAMPLE_POOL = 4000
-_RUNS_PER_TASK = 128
+_RUNS_PER_TASK = 256
 
 
 def window_offsets(stride_vox: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ class PatchAverage:
         offsets = window_offsets(stride_vox) @ (rows * columns, columns, 1)
         self._window = np.zeros((2, self._values.size), np.float32)
         parallel_map(
-            lambda some: add_window(self._patches, self._values, offsets, some, self._window),
+            lambda some: add_window(self._patches, self._values, offsets[offsets > 0], some, self._window),
             np.array_split(runs, runs.size // _RUNS_PER_TASK + 1),
         )
 
