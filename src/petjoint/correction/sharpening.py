@@ -3,8 +3,9 @@
 import numpy as np
 
 from petjoint.kernels.blur import blur, convolve, low_pass
+from petjoint.kernels.compiling import kernel
 from petjoint.kernels.flattening import flatten_planes
-from petjoint.kernels.threads import parallel_map, slabs, voxelwise
+from petjoint.kernels.threads import in_place, parallel_map, slabs, voxelwise
 
 _MOMENTUM = np.float32(0.7)
 # Each step amplifies what noise is left. Differences of up to this many standard deviations are flattened.
@@ -20,26 +21,30 @@ def sharpen(image: np.ndarray, sigma_vox: np.ndarray, relative_sd: float, steps:
     The given image is overwritten.
     """
     # Detail finer than the PSF passes is noise, and would be amplified the most.
-    image[...] = convolve(image, low_pass(_FINEST * sigma_vox))
+    voxelwise(np.positive, convolve(image, low_pass(_FINEST * sigma_vox)), out=image)
     guess = sharp = voxelwise(lambda part: np.maximum(part, _LEAST_UPTAKE), image)
     for step in range(steps):
         roots = blur(guess, sigma_vox)
-        voxelwise(_corrected_root, image, guess, roots, out=roots)
+        in_place(_correct_and_root, roots, image, guess)
         before, sharp = sharp, _flattened_square(roots, _RIPPLE_SDS * max(relative_sd, _LEAST_RELATIVE_SD))
         if step < steps - 1:
-            guess = voxelwise(_carried_on, sharp, before, out=roots)
-        del before
+            in_place(_carry_on, before, sharp)
+            guess = before
     # Only what is positive can be sharpened by ratios. The rest stays as it is.
     return voxelwise(lambda part, seen: part + np.minimum(seen - _LEAST_UPTAKE, 0), sharp, image, out=sharp)
 
 
-def _corrected_root(seen: np.ndarray, guess: np.ndarray, blurred: np.ndarray) -> np.ndarray:
+@kernel
+def _correct_and_root(blurred: np.ndarray, seen: np.ndarray, guess: np.ndarray) -> None:
     """Noise is about the same everywhere in the square root."""
-    return np.sqrt(np.maximum(seen, _LEAST_UPTAKE) * guess / blurred)
+    for i in range(seen.size):
+        blurred[i] = np.sqrt(max(seen[i], _LEAST_UPTAKE) * guess[i] / blurred[i])
 
 
-def _carried_on(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    return np.maximum(new + _MOMENTUM * (new - old), new / 2)
+@kernel
+def _carry_on(old: np.ndarray, new: np.ndarray) -> None:
+    for i in range(new.size):
+        old[i] = max(new[i] + _MOMENTUM * (new[i] - old[i]), new[i] / np.float32(2))
 
 
 def _flattened_square(image: np.ndarray, softness: float) -> np.ndarray:

@@ -102,10 +102,18 @@ def voxelwise(
     whole = np.empty(images[0].shape, np.float32) if out is None else out
 
     def fill(slab: slice) -> None:
-        whole[slab] = function(*(image[slab] for image in images))
+        if isinstance(function, np.ufunc):
+            function(*(image[slab] for image in images), out=whole[slab])
+        else:
+            whole[slab] = function(*(image[slab] for image in images))
 
     parallel_map(fill, slabs(whole.shape))
     return whole
+
+
+def in_place(update: Callable[..., None], *images: np.ndarray) -> None:
+    """Hand flat slabs of contiguous images to a kernel that changes some of them."""
+    parallel_map(lambda slab: update(*(image[slab].ravel() for image in images)), slabs(images[0].shape))
 
 
 def summed(function: Callable[..., np.ndarray], *images: np.ndarray) -> float:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from petjoint.kernels.affinity import find_exemplars
-from petjoint.kernels.threads import voxelwise
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.threads import in_place
 from petjoint.restoration.body import sample
 from petjoint.restoration.density import diffusion_density
 from petjoint.restoration.noise import Noise
@@ -92,16 +94,17 @@ def find_classes(image: np.ndarray, noise: Noise | None, segmenter: Segmenter) -
     centres = segmenter(density)
     thresholds = np.interp((centres[1:] + centres[:-1]) / 2, np.arange(BINS), bin_uptakes)
     thresholds, means = _merge_alike(np.sort(values), thresholds, noise)
-
-    def classify(part: np.ndarray) -> np.ndarray:
-        return sum(
-            ((part > np.float32(threshold)).view(np.uint8) for threshold in thresholds),
-            np.zeros(part.shape, np.uint8),
-        )
-
-    labels = voxelwise(classify, image, out=np.empty(image.shape, np.uint8))
+    labels = np.zeros(image.shape, np.uint8)
+    in_place(partial(_classify, thresholds.astype(np.float32)), labels, np.asarray(image, np.float32))
     noise_sd = float(noise.transform.variance(1.0)) ** 0.5 if noise else 0.0
     return Classes(labels, thresholds, means, bin_uptakes, density, noise_sd)
+
+
+@kernel
+def _classify(thresholds: np.ndarray, labels: np.ndarray, image: np.ndarray) -> None:
+    for threshold in thresholds:
+        for i in range(image.size):
+            labels[i] += image[i] > threshold
 
 
 def _merge_alike(

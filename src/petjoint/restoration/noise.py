@@ -123,12 +123,11 @@ def _correlation(image: np.ndarray, even: np.ndarray) -> np.ndarray | None:
     inner = tuple(slice(1, -1) if axis in axes else slice(None) for axis in range(3))
     usable = np.zeros_like(even)
     usable[inner] = even[inner]
-    voxels = np.flatnonzero(usable)
-    if voxels.size < _LEAST_VOXELS:
+    if (count := np.count_nonzero(usable)) < _LEAST_VOXELS:
         return None
     # Chosen by position, so that a change in one place leaves the sample elsewhere as it was.
-    thinning = 3 ** int(np.log(max(voxels.size / _MOST_VOXELS, 1)) / np.log(3))
-    voxels = voxels[voxels % thinning == 0]
+    thinning = 3 ** int(np.log(max(count / _MOST_VOXELS, 1)) / np.log(3))
+    voxels = thinning * np.flatnonzero(usable.ravel()[::thinning])
     correlation, trials = np.zeros(3), np.linspace(0, 0.97, 98)
     for axis in axes:
         others = [strides[other] for other in axes if other != axis][-1:]

@@ -115,7 +115,7 @@ class PatchAverage:
     def _means(self, sums: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
         weights, totals, where = map(self._unpad, (sums[0], sums[1], self._where))
         return voxelwise(
-            lambda total, weight, used, other: np.divide(total, weight, out=other.copy(), where=used),
+            lambda total, weight, used, other: np.where(used, total / (weight + ~used), other),
             totals,
             weights,
             where,

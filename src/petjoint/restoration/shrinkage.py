@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from petjoint.kernels.blur import blur, convolve, low_pass
-from petjoint.kernels.threads import voxelwise
+from petjoint.kernels.compiling import kernel
+from petjoint.kernels.threads import in_place, voxelwise
 from petjoint.restoration.noise import Noise
 
 # In grains: where each band ends, and how far around a voxel its power is averaged.
@@ -29,20 +30,16 @@ def shrink_bands(stabilised: np.ndarray, noise: Noise, grain_vox: np.ndarray) ->
         of_noise -= 2 * noise.covariance_after(finer_taps, taps)
         band = voxelwise(np.subtract, finer, coarser)
         power = blur(voxelwise(np.square, band), _WINDOW * grain_vox)
-        voxelwise(
-            partial(_without_noise, np.float32((1 + _MARGIN_PER_GRAIN * width) * of_noise)),
-            kept,
-            band,
-            power,
-            noise.local_sd,
-            out=kept,
-        )
+        margin = 1 + _MARGIN_PER_GRAIN * width
+        in_place(partial(_remove_noise, np.float32(margin * of_noise)), kept, band, power, noise.local_sd)
         finer, finer_taps = coarser, taps
     return kept
 
 
-def _without_noise(
+@kernel
+def _remove_noise(
     of_noise: np.float32, image: np.ndarray, band: np.ndarray, power: np.ndarray, sd: np.ndarray
-) -> np.ndarray:
-    expected = of_noise * sd * sd
-    return image - band * np.square(expected / np.maximum(power, expected + np.float32(1e-12)))
+) -> None:
+    for i in range(image.size):
+        expected = of_noise * sd[i] * sd[i]
+        image[i] -= band[i] * (expected / max(power[i], expected + np.float32(1e-12))) ** 2

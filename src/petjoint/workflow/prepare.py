@@ -20,7 +20,9 @@ def working_copy(scan: Image) -> Image:
     scan = scan.canonical(copy=False)
     data, notes = scan.data, scan.notes
     if data.dtype != np.float32 or not data.flags.c_contiguous:
-        data = voxelwise(_as_float32, data)
+        # Cut along y, the slabs have whole rows in either order of storage.
+        data, stored = np.empty(data.shape, np.float32), data
+        voxelwise(_as_float32, stored.swapaxes(0, 1), out=data.swapaxes(0, 1))
     lowest, highest = _extremes(data)
     if not np.isfinite([lowest, highest]).all():
         missing = ~np.isfinite(data)

@@ -16,15 +16,16 @@ def clutter_map(scene: Scene, image: np.ndarray, fwhm_vox: np.ndarray) -> np.nda
     It is a harmonic mean, which the steep sides of lesions and organs hardly raise, however many there are.
     """
     steps = np.maximum(np.round(_STEP * fwhm_vox).astype(int), 1)
-    places = [np.arange(0, size, step) for size, step in zip(image.shape, steps, strict=True)]
-    here = image[np.ix_(*places)]
+    grid = [slice(None, None, step) for step in steps]
+    here = image[tuple(grid)].copy()
     squares, counted = np.zeros_like(here), here > scene.air
     for axis, size in enumerate(image.shape):
         for side in (-1, 1):
-            beside = np.ix_(*places[:axis], np.clip(places[axis] + side, 0, size - 1), *places[axis + 1 :])
-            squares += np.square((image[beside] - here) * np.float32(fwhm_vox[axis])) / 2
+            beside = np.clip(np.arange(size)[grid[axis]] + side, 0, size - 1)
+            index = (*grid[:axis], beside, *grid[axis + 1 :])
+            squares += np.square((image[index] - here) * np.float32(fwhm_vox[axis])) / 2
             # What was masked or cut off is flat for no reason of its own.
-            counted &= scene.measured[beside] != scene.filling
+            counted &= scene.measured[index] != scene.filling
     slopes = np.sqrt(squares) / np.maximum(here, np.float32(scene.soft_tissue))
     flatness, weight = blur(
         np.stack([counted / np.square(slopes + _FLAT_SLOPE), counted]), _REACH * fwhm_vox / steps
