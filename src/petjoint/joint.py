@@ -14,7 +14,7 @@ from petjoint.lesions.detection.finding import find_outlines
 from petjoint.lesions.fitting.lesions import Lesions
 from petjoint.lesions.fitting.redrawing import with_lesion_detail
 from petjoint.lesions.pictured import well_pictured
-from petjoint.lesions.resolution import settle_psf
+from petjoint.lesions.resolution import remarks_on_psf, settle_psf
 from petjoint.model.patch import Patch
 from petjoint.model.psf import Psf
 from petjoint.model.result import Iteration
@@ -77,11 +77,12 @@ class Draft:
 
 @dataclass(frozen=True, eq=False)
 class SolvedScene:
-    """Arrays over the scene's box, in its units."""
+    """Arrays over the scene's box, in its units. The correction goes on while the lesions are judged."""
 
     denoised: np.ndarray
-    corrected: np.ndarray
+    corrected: Callable[[], np.ndarray]
     classes: Classes
+    lesions: Lesions
     iterations: tuple[Iteration, ...]
     warnings: tuple[str, ...]
 
@@ -134,22 +135,21 @@ def _between(image: np.ndarray, other: np.ndarray, share: float) -> np.ndarray:
     return voxelwise(lambda first, second: first + np.float32(share) * (second - first), image, other)
 
 
-def fit_lesions(draft: Draft) -> Lesions:
-    """They see only the draft's image.
+def solve(draft: Draft, steps: Steps) -> SolvedScene:
+    """Fit the lesions, and put them into the last iteration's images.
 
-    Samples from the classes come from all over the body, and what is far from a lesion must not change it.
+    The lesions see only the draft's image: samples from the classes come from all over the body, and what is
+    far from a lesion must not change it.
     """
     log.info("Fitting the lesions")
-    lesions = Lesions.from_outlines(draft.scene, draft.denoised, draft.outlines, draft.psf, draft.fixed)
-    return lesions.refined(draft.scene, draft.denoised)
-
-
-def solve(draft: Draft, lesions: Lesions, steps: Steps) -> SolvedScene:
-    """The last iteration's images, with the lesions' fits in them."""
-    scene, pictured, looped = draft.scene, well_pictured(draft.scene, lesions), draft.looped()
+    scene = draft.scene
+    lesions = Lesions.from_outlines(scene, draft.denoised, draft.outlines, draft.psf, draft.fixed)
+    lesions = lesions.refined(scene, draft.denoised)
+    pictured, looped = well_pictured(scene, lesions), draft.looped()
     denoised = with_lesion_detail(scene, looped.denoised, pictured)
-    corrected = steps.corrector(denoised, looped.current, looped.classes, pictured)
-    return SolvedScene(denoised, corrected, looped.classes, looped.iterations, tuple(_remarks_on(looped)))
+    corrected = in_background(partial(steps.corrector, denoised, looped.current, looped.classes, pictured))
+    warnings = (*remarks_on_psf(scene, lesions), *_remarks_on(looped))
+    return SolvedScene(denoised, corrected, looped.classes, lesions, looped.iterations, warnings)
 
 
 def _remarks_on(looped: Looped) -> Iterator[str]:

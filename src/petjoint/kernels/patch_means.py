@@ -30,7 +30,8 @@ def add_window(
 ) -> None:
     """Add the local window, for the `RUN_VOXELS` voxels from each start in `runs`.
 
-    The window is the voxel itself and those `offsets` to either side. `sums[0]` gathers the weights and `sums[1]` the weighted values.
+    The window is the voxel itself and those `offsets` to either side. `sums[0]` gathers the weights and
+    `sums[1]` the weighted values.
     """
     first, second, weights, totals = patches[0], patches[1], sums[0], sums[1]
     for start in runs:
@@ -43,9 +44,9 @@ def add_window(
                 behind = _weight(first[i] - first[k], second[i] - second[k], strictness[step])
                 weights[i] += ahead + behind
                 totals[i] += ahead * values[j] + behind * values[k]
-        for i in range(start, start + RUN_VOXELS):
-            weights[i] += 1
-            totals[i] += values[i]
+        for voxel in range(start, start + RUN_VOXELS):
+            weights[voxel] += 1
+            totals[voxel] += values[voxel]
 
 
 @summing_kernel

@@ -57,7 +57,7 @@ def correct_frames(scan: Image, fitted: Fitted, result: Result) -> Result:
             fractions.moved(scan, working),
             uptake.moved(scan, working),
             frames.owners,
-            len(fitted.lesions.members),
+            len(fitted.solved.lesions.members),
         )
         for fractions, uptake in zip(result.fractions, result.uptakes, strict=True)
     ]

@@ -31,8 +31,8 @@ class FrameSolver:
     """`owners` numbers the fitted lesions from 1, in the working layout."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self._case, self._scene, self._classes = fitted.case, fitted.scene, fitted.solved().classes
-        self._lesions = lesions = fitted.lesions
+        self._case, self._scene, self._solved = fitted.case, fitted.scene, fitted.solved
+        lesions = fitted.solved.lesions
         self._fitter = FrameFitter(lesions, fitted.scene.measured)
         self._pictured = {each.site for each in well_pictured(fitted.scene, lesions).members}
         self.owners = fitted.painted(
@@ -54,7 +54,7 @@ class FrameSolver:
             smooth = own.restore(denoise_by_classes(scaled, segmenter, case.steps.denoiser), own.body.smooth)
 
         # The corrector works in the sum's scene, where this frame's typical tissue is not 1.
-        inside, classes = smooth[body.box] / np.float32(body.level), self._classes
+        inside, classes = smooth[body.box] / np.float32(body.level), self._solved.classes
         variance = own.noise.transform.variance(1.0) if own.noise else 0
         classes = replace(classes, noise_sd=math.sqrt(variance * own.body.level / body.level))
         lesions = replace(
@@ -68,7 +68,7 @@ class FrameSolver:
     def _gain_sds(self, image: np.ndarray, frame: Scene | None) -> np.ndarray:
         body, variance = self._scene.body, np.zeros(self._scene.shape, np.float32)
         if frame and frame.noise:
-            imaging, level = Imaging(frame, self._lesions.sigma_vox), frame.body.level
+            imaging, level = Imaging(frame, self._solved.lesions.sigma_vox), frame.body.level
             variance = frame.noise.transform.variance(np.maximum(image[body.box], 0) / level)
             variance *= imaging.noise_share / imaging.white_share * (level / body.level) ** 2
         return self._fitter.gain_sds(variance)

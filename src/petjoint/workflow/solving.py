@@ -8,13 +8,11 @@ from operator import call
 import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
-from petjoint.joint import Draft, SolvedScene, Steps, first_draft, fit_lesions, solve
+from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
 from petjoint.kernels.threads import in_background, parallel_map
 from petjoint.lesions.detection.mild_organs import without_organs
 from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
-from petjoint.lesions.fitting.lesions import Lesions
-from petjoint.lesions.resolution import remarks_on_psf
 from petjoint.lesions.unfitted import organ_estimates
 from petjoint.measures.lesion_table import label_map, tabulate
 from petjoint.model.edits import Edits, LeftOut
@@ -82,11 +80,9 @@ class Case:
         own, scene = edits.edits if edits else (), draft.scene
         first = Outlines(draft.outlines, draft.fixed, draft.organs)
         edited, made = edit_outlines(own, first, scene, self.binned.affine, draft.denoised, draft.psf)
-        lesions = fit_lesions(replace(draft, outlines=edited.lesions, fixed=edited.fixed))
-        solved = in_background(partial(solve, draft, lesions, self.steps))
+        solved = solve(replace(draft, outlines=edited.lesions, fixed=edited.fixed), self.steps)
         drawn = dict(zip(draft.fixed, self.given.regions.get("outlines", ()), strict=True))
-        regions = [drawn.get(each) for each in edited.fixed]
-        return Fitted(self, scene, lesions, solved, edited.organs, made, regions)
+        return Fitted(self, scene, solved, edited.organs, made, [drawn.get(each) for each in edited.fixed])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +94,7 @@ class Fitted:
 
     case: Case
     scene: Scene
-    lesions: Lesions
-    solved: Callable[[], SolvedScene]
+    solved: SolvedScene
     organs: Sequence[Patch]
     made: list[np.ndarray]
     drawn: list[Region | None]
@@ -107,7 +102,7 @@ class Fitted:
     @cached_property
     def _judged(self) -> tuple[list[Estimate], dict[Estimate, LeftOut]]:
         """The lesions, and those of them that do not count until a review counts them."""
-        scene, lesions, binning = self.scene, self.lesions, self.case.binning
+        scene, lesions, binning = self.scene, self.solved.lesions, self.case.binning
         estimates = estimate_lesions(scene, lesions)
         estimates += organ_estimates(self.organs, lesions, scene)
         if binning:
@@ -121,7 +116,7 @@ class Fitted:
 
     @cached_property
     def _images(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scene, solved, binning = self.scene, self.solved(), self.case.binning
+        scene, solved, binning = self.scene, self.solved, self.case.binning
         measured, is_denoised = self.case.working.data, solved.denoised is not scene.measured
         air = scene.body.smooth if is_denoised else self.case.binned.data
 
@@ -132,7 +127,7 @@ class Fitted:
         tasks = (
             lambda: binning.fine(scene.restore_classes(solved.classes.labels), 0),
             lambda: restored(solved.denoised, 3) if is_denoised else measured.copy(),
-            lambda: restored(solved.corrected, 1),
+            lambda: restored(solved.corrected(), 1),
         )
         classes, denoised, corrected = parallel_map(call, tasks)
         return denoised, corrected, classes
@@ -140,14 +135,14 @@ class Fitted:
     def painted(self, values: Iterable[np.ndarray]) -> np.ndarray:
         """An image in the working layout, from a flat image of each fitted lesion's inner box."""
         image = np.zeros(self.case.working.data.shape, np.float32)
-        for lesion, own in zip(self.lesions.members, values, strict=True):
+        for lesion, own in zip(self.solved.lesions.members, values, strict=True):
             patch = self.case.binning.fine_mask(self.scene.place(lesion.site.patch(own * (lesion.crisp > 0))))
             image[patch.box] += patch.values
         return image
 
     @cached_property
     def _uptake(self) -> np.ndarray:
-        return self.painted(each.uptake * self.scene.body.level for each in self.lesions.members)
+        return self.painted(each.uptake * self.scene.body.level for each in self.solved.lesions.members)
 
     def _uptake_of(self, estimate: Estimate) -> Patch:
         """The fitted uptake where there is one, scaled so that it gives the row's mean."""
@@ -159,10 +154,10 @@ class Fitted:
 
     def result(self, edits: Edits | None) -> Result:
         """The edits must change the outlines as those did that this was fitted with."""
-        scene, scan, working = self.scene, self.case.scan, self.case.working
-        given, psf, anatomy = replace(self.case.given, edits=edits), self.lesions.psf, self.case.anatomy()
+        scene, solved, scan, working = self.scene, self.solved, self.case.scan, self.case.working
+        given, psf, anatomy = replace(self.case.given, edits=edits), solved.lesions.psf, self.case.anatomy()
         estimates, left_out = self._judged
-        (denoised, corrected, classes), solved = self._images, self.solved()
+        denoised, corrected, classes = self._images
         verdict = verdict_on(
             estimates, replace(working, data=denoised), corrected, psf, given, self.made, left_out
         )
@@ -200,7 +195,6 @@ class Fitted:
                 *given.notes,
                 *(() if scene.noise is not None else (NOT_DENOISED,)),
                 *((_TIGHT_CROP,) if is_tight and not rows else ()),
-                *remarks_on_psf(scene, self.lesions),
                 *solved.warnings,
                 *remarks_on_mild(rows),
                 *anatomy.warnings(liver, leaves_out=not self.case.settings.keep_normal),
