@@ -28,7 +28,7 @@ class Look:
     weight: float
 
 
-_LUNG, _KIDNEY, _GLAND = Look(0.7, (0.5, 2), 30), Look(4.5, (1.3, 5), 80), Look(2.5, (1.2, 3), 8)
+_LUNG, _KIDNEY, _GLAND = Look(0.7, (0.5, 2), 30), Look(4.5, (1.3, 5), 80), Look(2, (1, 2), 8)
 ORGANS = {
     "brain": Look(9, (3, 8), 200),
     "left parotid gland": _GLAND,
