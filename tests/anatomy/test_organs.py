@@ -222,3 +222,13 @@ def test_a_small_round_vertebra_is_normal_unless_it_is_hotter_than_the_others(si
     for share, is_normal in (1, True), (3, False):
         scan, masks = with_tumours(replace(anatomy.scan, data=cleared), [(centre_mm, 9, share * rise)])
         assert bool(Anatomy.of(scan).judge(masks)[0].reason) == is_normal
+
+
+def test_a_hot_mass_with_a_cold_core_is_no_kidney_where_the_scan_ends(real):
+    first = round(real.layout.centres_mm["left kidney"][2] / real.scan.spacing_mm[2])
+    centre_mm = real.layout.centres_mm["left kidney"] * (1, 1, 0) + (0, 0, 30)
+    upper = replace(real.scan, data=np.ascontiguousarray(real.scan.data[:, :, first:]))
+    emptied = replace(upper, data=np.where(ball(upper, centre_mm, 55), np.minimum(upper.data, 1), upper.data))
+    scan, (mass, _) = with_tumours(emptied, [(centre_mm, 28, 12), (centre_mm, 17, -12)])
+    (judged,) = Anatomy.of(scan).judge([mass])
+    assert judged.organ == "left kidney" and not judged.reason

@@ -79,7 +79,7 @@ _GLAND = Habit("matched on the other side", 18, 2, round_ml=(0, 40), is_paired=T
 HABITS = {
     "brain": Habit(_EVEN, 14, least_livers=2, even_percentile=98, round_ml=(300, inf)),
     "bladder": Habit("the place and shape of urine", 12, least_livers=1.5, round_ml=(0, inf)),
-    "kidney": replace(_URINE, hollow_from_ml=60),
+    "kidney": _URINE,
     "cortex": replace(_URINE, most_livers=2.5, round_ml=(35, 400), part_of="kidney"),
     "renal pelvis": replace(_URINE, margin_mm=4, least_livers=1.5, part_of="kidney"),
     "liver": Habit(_EVEN, 18, 1.6, even_percentile=75, round_ml=(300, inf)),
