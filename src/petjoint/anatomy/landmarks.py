@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.distance import cdist
 
 from petjoint.anatomy.overview import Overview, Volume, along, lattice
+from petjoint.kernels.morphology import dilated
 
 _STEP_MM, _LEVEL_MM = 4, 16
 # How far the spine strays from the guess, and from one level to the next, for a unit of cost.
@@ -32,12 +32,14 @@ def trace_spine(overview: Overview, centres: dict[str, np.ndarray]) -> np.ndarra
     sides = [ndimage.shift(seen, (0, *shift), order=0, mode="nearest") for shift in ((7, 0), (-7, 0), (0, 7))]
     ridge = ndimage.uniform_filter(seen - np.mean(sides, axis=0), 3).reshape(len(line), -1)
     scores = _RIDGE_WEIGHT * ridge * overview.holds(line)[:, None] - ((shifts[:, :2] / _STRAY_MM) ** 2).sum(1)
-    scores, bends = scores.astype("f4"), (cdist(shifts, shifts, "sqeuclidean") / _BEND_MM**2).astype("f4")
+    scores, grid = scores.astype("f4"), (*seen.shape[1:], 1)
     for level in range(1, len(line)):
-        scores[level] += (scores[level - 1] - bends).max(axis=1)
+        scores[level] += dilated(
+            scores[level - 1].reshape(grid), np.array(grid), np.full(3, _STEP_MM / _BEND_MM)
+        ).ravel()
     path = [scores[-1].argmax()]
     for before in scores[-2::-1]:
-        path.append((before - bends[path[-1]]).argmax())
+        path.append((before - np.square((shifts - shifts[path[-1]]) / _BEND_MM).sum(axis=1)).argmax())
     return line + shifts[path[::-1]]
 
 

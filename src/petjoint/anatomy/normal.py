@@ -7,7 +7,7 @@ size of a round organ.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -17,7 +17,7 @@ from petjoint.anatomy.habits import Habit, habits_for
 from petjoint.anatomy.layout import Layout
 from petjoint.anatomy.overview import lattice
 from petjoint.kernels.morphology import voxels_of
-from petjoint.kernels.threads import map_by_size
+from petjoint.kernels.threads import map_by_size, parallel_map
 from petjoint.model.image import Image
 from petjoint.model.patch import Patch, box_start
 
@@ -75,7 +75,7 @@ def judge(scan: Image, layout: Layout, masks: Sequence[Patch]) -> list[Judgement
     habits = habits_for(list(layout.zones), layout.mapped, is_fdg=not layout.other_tracer)
     if not masks or not habits:
         return [Judgement()] * len(masks)
-    samples = [_sample(scan, layout, mask) for mask in masks]
+    samples = map_by_size(partial(_sample, scan, layout), masks, lambda mask: mask.values.size)
     stops = np.cumsum([len(sample.points_mm) for sample in samples])
     claims = _claims(layout, habits, samples, stops - 1)
     accounts = np.array([each.accounts for each in claims])
@@ -101,10 +101,14 @@ def _claims(
     uptakes, volumes_ml = layout.uptake.at(points_mm), np.array([each.outline.volume_ml for each in samples])
     # The larger a region, the higher noise alone takes its peak.
     uptakes[peaks] /= 1 + _PEAK_PER_DECADE * np.log10(1 + volumes_ml / _ONE_PEAK_ML)
-    distances_mm = cache(lambda zone: layout.zones[zone](points_mm))
+    zones = {name: name if name in layout.zones else habit.row_of(name) for name, habit in habits.items()}
+    used = list(dict.fromkeys(zones.values()))
+    distances_mm = dict(
+        zip(used, parallel_map(lambda zone: layout.zones[zone](points_mm), used), strict=True)
+    )
     claims = []
     for name, habit in habits.items():
-        outside = distances_mm(name if name in layout.zones else habit.row_of(name)) / habit.margin_mm
+        outside = distances_mm[zones[name]] / habit.margin_mm
         level = layout.even_level(name, habit.even_percentile) if habit.even_percentile else np.inf
         accounts = (outside < 1) & (uptakes < np.minimum(_ceiling(layout, name, habit), _ABOVE_EVEN * level))
         claims.append(

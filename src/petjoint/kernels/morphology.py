@@ -9,7 +9,7 @@ from petjoint.kernels.compiling import kernel
 
 
 @kernel
-def _dilated(image: np.ndarray, reach_vox: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+def dilated(image: np.ndarray, reach_vox: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """The highest of the values within reach along each axis, each less the square of its distance."""
     result, length = image.ravel(), image.size
     for axis in range(3):
@@ -27,7 +27,7 @@ def _dilated(image: np.ndarray, reach_vox: np.ndarray, spacing: np.ndarray) -> n
 
 @kernel
 def highest_near(image: np.ndarray, reach_vox: np.ndarray) -> np.ndarray:
-    return _dilated(image, reach_vox, np.zeros(3))
+    return dilated(image, reach_vox, np.zeros(3))
 
 
 @kernel
@@ -36,7 +36,7 @@ def distance_from(mask: np.ndarray, reach_vox: np.ndarray, spacing: np.ndarray) 
     heights = np.empty(mask.shape, np.float32)
     for i, inside in enumerate(mask.ravel()):
         heights.flat[i] = 0 if inside else -np.inf
-    distances = _dilated(heights, reach_vox, spacing).ravel()
+    distances = dilated(heights, reach_vox, spacing).ravel()
     for i in range(distances.size):
         distances[i] = np.sqrt(-distances[i])
     return distances.reshape(mask.shape)

@@ -1,5 +1,6 @@
 """Running kernels side by side. Work is cut up the same way for any thread count, so results agree."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -125,6 +126,6 @@ def summed(function: Callable[..., np.ndarray], *images: np.ndarray) -> float:
 @cache
 def slabs(shape: tuple[int, ...]) -> list[slice]:
     """Ranges of the first axis that are each worth a task."""
-    voxels = shape[0] * shape[1] * shape[2]
+    voxels = math.prod(shape)
     count = min(shape[0], 2 * (voxels // (2 * _SLAB_VOXELS) + 1) if voxels > _SLAB_VOXELS else 1)
     return [slice(shape[0] * index // count, shape[0] * (index + 1) // count) for index in range(count)]

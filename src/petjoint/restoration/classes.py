@@ -49,7 +49,7 @@ class Classes:
 
     def dice(self, first: np.ndarray, second: np.ndarray) -> float:
         """How well two images overlap once they are divided into these classes, over all the classes."""
-        return float(np.mean(np.equal(*np.searchsorted(self.thresholds, (first, second)))))
+        return float(np.mean(_labels(first, self.thresholds) == _labels(second, self.thresholds)))
 
 
 def geodesic_similarity(density: np.ndarray) -> np.ndarray:
@@ -94,10 +94,14 @@ def find_classes(image: np.ndarray, noise: Noise | None, segmenter: Segmenter) -
     centres = segmenter(density)
     thresholds = np.interp((centres[1:] + centres[:-1]) / 2, np.arange(BINS), bin_uptakes)
     thresholds, means = _merge_alike(np.sort(values), thresholds, noise)
-    labels = np.zeros(image.shape, np.uint8)
-    in_place(partial(_classify, thresholds.astype(np.float32)), labels, np.asarray(image, np.float32))
     noise_sd = float(noise.transform.variance(1.0)) ** 0.5 if noise else 0.0
-    return Classes(labels, thresholds, means, bin_uptakes, density, noise_sd)
+    return Classes(_labels(image, thresholds), thresholds, means, bin_uptakes, density, noise_sd)
+
+
+def _labels(image: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    labels, image = np.zeros(image.shape, np.uint8), np.asarray(image, np.float32)
+    in_place(partial(_classify, thresholds.astype(np.float32)), labels, image)
+    return labels
 
 
 @kernel
