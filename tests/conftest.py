@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart(session):
-    """Compile once, ahead of the workers. Kernels that are compiled apart can differ in their last digits."""
+    """Compile once, ahead of the workers."""
     if session.config.getoption("numprocesses", None):
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([sys.executable, "-m", "petjoint", "demo", "-o", folder], capture_output=True)

@@ -48,6 +48,34 @@ def test_a_background_task_runs_once_and_outlives_its_pool():
     assert (later(), later(), runs) == (7, 7, [1])
 
 
+def test_a_task_may_wait_for_one_in_the_background():
+    def work():
+        with thread_pool(3):
+            later = in_background(lambda: parallel_map(time.sleep, [0.1, 0.4]))
+            time.sleep(0.05)
+            done.append(parallel_map(lambda task: task(), [lambda: time.sleep(0.2), later]))
+
+    done, thread = [], threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(10)
+    assert done == [[None, [None, None]]]
+
+
+def test_an_interrupt_ends_the_background_task_at_its_next_step():
+    steps, has_begun = [], threading.Event()
+
+    def work():
+        for _ in range(200):
+            has_begun.set()
+            steps.append(parallel_map(time.sleep, [0.01, 0.01]))
+
+    with pytest.raises(KeyboardInterrupt), thread_pool(2):
+        in_background(work)
+        has_begun.wait()
+        raise KeyboardInterrupt
+    assert len(steps) < 100
+
+
 def test_small_and_large_items_keep_their_order():
     sizes = [5, 10**6, 7, 10**5, 3]
     with thread_pool(2):

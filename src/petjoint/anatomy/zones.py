@@ -77,7 +77,7 @@ def mask_zone(mask: Patch, spacing_mm: np.ndarray) -> Zone:
 
 
 def column(line_mm: np.ndarray, radii_mm: ArrayLike) -> Zone:
-    """A tube that runs up the body. Each point of its line may have its own half width and half depth."""
+    """A tube that runs up the body, along two points or more. Each may have its own half width and depth."""
     line_mm = np.c_[line_mm, np.broadcast_to(radii_mm, (len(line_mm), 2))][np.argsort(line_mm[:, 2])]
     line_mm = np.ascontiguousarray(line_mm)
     return lambda points_mm: _column_distance_mm(line_mm, np.ascontiguousarray(points_mm))
@@ -89,8 +89,10 @@ def _column_distance_mm(line_mm: np.ndarray, points_mm: np.ndarray) -> np.ndarra
     for i in range(len(points_mm)):
         z_mm = min(max(points_mm[i, 2], line_mm[0, 2]), line_mm[-1, 2])
         # Points come region by region, so the last one's stretch of the line is a good start.
-        while not line_mm[low, 2] <= z_mm <= line_mm[low + 1, 2]:
-            low += 1 if z_mm > line_mm[low, 2] else -1
+        while z_mm < line_mm[low, 2]:
+            low -= 1
+        while z_mm > line_mm[low + 1, 2]:
+            low += 1
         share = (z_mm - line_mm[low, 2]) / max(line_mm[low + 1, 2] - line_mm[low, 2], 1e-9)
         for k in range(5):
             nearest[k] = line_mm[low, k] + share * (line_mm[low + 1, k] - line_mm[low, k])

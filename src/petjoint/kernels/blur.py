@@ -64,10 +64,10 @@ def both_sides(taps: np.ndarray) -> np.ndarray:
 
 
 def convolve(image: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
-    """Filter along each spatial axis, given the centre and one side of each axis's float32 filter."""
-    stack = np.ascontiguousarray(image, dtype=np.float32).reshape(-1, *image.shape[-3:])
+    """Filter along each spatial axis, given the centre and one side of each axis's filter."""
+    stack = np.require(image, np.float32, ["C", "W"]).reshape(-1, *image.shape[-3:])
     filtered = np.empty_like(stack)
-    x_taps, y_taps, z_taps = taps
+    x_taps, y_taps, z_taps = (np.asarray(each, np.float32) for each in taps)
     parallel_map(
         lambda slab: _convolve_planes(stack, x_taps, y_taps, z_taps, slab.start, slab.stop, filtered),
         slabs(stack.shape[1:]),

@@ -51,6 +51,9 @@ def thread_pool(threads: int | None = None) -> Iterator[None]:
         # Threaded BLAS would compete with the pool, and its sums depend on its thread count.
         with _native_libraries().limit(limits=1, user_api="blas"):
             yield
+    except (KeyboardInterrupt, SystemExit):
+        pool.cancel()
+        raise
     finally:
         _pool.reset(token)
         pool.close()
@@ -89,7 +92,7 @@ def map_by_size(
 def in_background(task: Callable[[], Returned]) -> Callable[[], Returned]:
     """Gives the task's result whenever it is called. A free thread starts on it before then."""
     pool = _pool.get() or Pool()
-    batch = pool.start([(0, task)], is_long=True)
+    batch = pool.start([(0, task)])
     return lambda: pool.finish(batch)[0]
 
 

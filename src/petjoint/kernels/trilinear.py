@@ -8,7 +8,7 @@ from petjoint.kernels.compiling import kernel
 @kernel
 def _cell(place: float, length: int) -> tuple[np.uint64, np.uint64, float, bool]:
     """The voxels on either side, how far the place lies between them, and whether it is in the image."""
-    held = min(max(place, 0.0), length - 1.0)
+    held = min(place, length - 1.0) if place > 0 else 0.0
     return np.uint64(held), np.uint64(min(int(held) + 1, length - 1)), held - int(held), held == place
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import call
 
 import numpy as np
 
 from petjoint.anatomy.scan_anatomy import Anatomy
 from petjoint.joint import Draft, SolvedScene, Steps, first_draft, solve
-from petjoint.kernels.threads import in_background, parallel_map
+from petjoint.kernels.threads import in_background
 from petjoint.lesions.detection.mild_organs import without_organs
 from petjoint.lesions.edits.outlines import Outlines, edit_outlines
 from petjoint.lesions.estimates import Estimate, estimate_lesions
@@ -123,14 +122,10 @@ class Fitted:
         def restored(image: np.ndarray, degree: int) -> np.ndarray:
             return masked_as(binning.fine(scene.restore(image, air), degree), measured)
 
+        classes = binning.fine(scene.restore_classes(solved.classes.labels), 0)
         # A cubic spline keeps the resolution, but would ring at the corrected image's sharp edges.
-        tasks = (
-            lambda: binning.fine(scene.restore_classes(solved.classes.labels), 0),
-            lambda: restored(solved.denoised, 3) if is_denoised else measured.copy(),
-            lambda: restored(solved.corrected(), 1),
-        )
-        classes, denoised, corrected = parallel_map(call, tasks)
-        return denoised, corrected, classes
+        denoised = restored(solved.denoised, 3) if is_denoised else measured.copy()
+        return denoised, restored(solved.corrected(), 1), classes
 
     def painted(self, values: Iterable[np.ndarray]) -> np.ndarray:
         """An image in the working layout, from a flat image of each fitted lesion's inner box."""
