@@ -151,7 +151,10 @@ def time_scan(
     )
     if peers and "body" in name:
         tasks["run, 1,500 foci"] = partial(petjoint.run, with_foci(scan, fwhm_mm, 1500), fwhm_mm)
-    seconds = least_seconds(tasks, repeats)
+    # A total body has no peers, and only the figures that its targets need are worth repeating.
+    seconds = least_seconds(tasks, repeats if peers else 1)
+    if not peers:
+        seconds |= least_seconds({key: tasks[key] for key in ("run", "run, one thread")}, repeats)
     if peers and "body" in name:
         seconds |= review_edits(folder / "first", petjoint.run(scan, fwhm_mm).table[0], repeats)
     names = dict.fromkeys(key.removeprefix("$ ") for key in seconds)
@@ -224,7 +227,7 @@ def main() -> int:
                 "total body",
                 *simulated(folder, "whole-body", shape=TOTAL_BODY),
                 folder / "total",
-                1,
+                arguments.repeats,
                 peers=False,
             )
             most.append(("ten times the voxels: time", took["run"] / small, 12))
