@@ -163,7 +163,7 @@ def _sample(scan: Image, layout: Layout, mask: Patch) -> _Sample:
 
 def _ceiling(layout: Layout, name: str, habit: Habit) -> float:
     """The most uptake that the organ accounts for. If unknown it is NaN, which nothing is below."""
-    if habit.least_livers and not layout.level(name, 100) > habit.least_livers * layout.liver_level:
+    if habit.least_livers and not layout.level(name, 95) > habit.least_livers * layout.liver_level:
         return np.nan
     return habit.most_livers * layout.liver_level
 
