@@ -115,7 +115,8 @@ def _loop(
         classes = find_classes(current, scene.noise, steps.segmenter or SEGMENTERS[settings.segmenter])
         if number > 1:
             denoised = denoise(classes.labels)
-        consistency = classes.dice(earlier, sample(denoised))
+        latest = sample(denoised)
+        consistency, earlier = classes.dice(earlier, latest), latest
         # The first iteration's Dice is with the scan itself, and cannot end the loop.
         has_settled = number > 1 and consistency > settings.stop_dice
 
@@ -126,7 +127,6 @@ def _loop(
         iterations.append(Iteration(consistency, weight, classes.means.size))
         if is_last:
             break
-        earlier = sample(denoised)
         current = _between(denoised, corrector(denoised, current, classes, no_lesions), 1 - unapplied)
     return Looped(denoised, current, classes, tuple(iterations), has_settled)
 

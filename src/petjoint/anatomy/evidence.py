@@ -11,6 +11,7 @@ from petjoint.kernels.trilinear import value_and_slope
 
 # A pattern much fainter than this share of its window's half width is no evidence.
 _LEAST_CONTRAST = 0.3
+_SEEN_FLOOR, _USUAL_FLOOR = _LEAST_CONTRAST**2, 0.01
 
 
 class Looks(NamedTuple):
@@ -44,7 +45,7 @@ def _correlation(seen: np.ndarray, usual: np.ndarray, weights: np.ndarray) -> tu
         products += weights[i] * seen[i] * usual[i]
     of_seen, of_usual = of_seen / total, of_usual / total
     seen_variance, usual_variance = seen_squares / total - of_seen**2, usual_squares / total - of_usual**2
-    scale = 1 / np.sqrt((seen_variance + _LEAST_CONTRAST**2) * (usual_variance + 0.01))
+    scale = 1 / np.sqrt((seen_variance + _SEEN_FLOOR) * (usual_variance + _USUAL_FLOOR))
     return (
         (products / total - of_seen * of_usual) * scale,
         total,
@@ -93,7 +94,7 @@ def evidence_in_poses(
             inside[i] = 1 / (1 + np.exp(2 * max(ends[0] - at[i, 2], at[i, 2] - ends[1])))
         match, total, of_seen, of_usual, seen_variance, usual_variance = _correlation(seen, usual, inside)
         matches[organ], covered[organ], positive = match, total / probes, max(match, 0.0)
-        seen_scale, usual_scale = seen_variance + _LEAST_CONTRAST**2, usual_variance + 0.01
+        seen_scale, usual_scale = seen_variance + _SEEN_FLOOR, usual_variance + _USUAL_FLOOR
         scale = 1 / np.sqrt(seen_scale * usual_scale)
         for i in range(probes):
             own, expected = seen[i] - of_seen, usual[i] - of_usual

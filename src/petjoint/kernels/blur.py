@@ -22,7 +22,7 @@ def blur(image: np.ndarray, sigma_vox: Sequence[float] | np.ndarray) -> np.ndarr
 
 def reach_vox(sigma_vox: Sequence[float] | np.ndarray) -> np.ndarray:
     """How far `blur` spreads a voxel along each axis."""
-    return (_REACH_SIGMAS * np.asarray(sigma_vox) + 0.5).astype(int)
+    return np.array([gaussian_taps(sigma).size - 1 for sigma in sigma_vox])
 
 
 @lru_cache(maxsize=256)

@@ -56,7 +56,7 @@ def projection(
     if labels is not None and muted:
         # What is muted hides nothing else.
         is_plain = np.isin(np.arange(int(labels.max()) + 1), list(muted), invert=True)
-        in_front = labels.max(axis, initial=0, where=is_plain.take(labels))
+        in_front = labels.max(axis, initial=0, where=is_plain[labels])
         flat_labels = np.where(in_front, in_front, labels.max(axis))
     return _draw(scan, view, scan.data.max(axis), flat_labels, (0, 0), top, muted, size_px)
 

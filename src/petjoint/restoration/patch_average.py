@@ -72,9 +72,10 @@ class PatchAverage:
         starts = np.arange(0, self._where.size, RUN_VOXELS)
         runs = starts[np.logical_or.reduceat(self._where, starts)]
         offsets = window_offsets(stride_vox) @ (rows * columns, columns, 1)
+        ahead = offsets[offsets > 0]
         self._window = np.zeros((2, self._values.size), np.float32)
         parallel_map(
-            lambda some: add_window(self._patches, self._values, offsets[offsets > 0], some, self._window),
+            lambda some: add_window(self._patches, self._values, ahead, some, self._window),
             np.array_split(runs, runs.size // _RUNS_PER_TASK + 1),
         )
 
